@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.18)
+project(millrace VERSION 0.1.0 LANGUAGES C)
+
+option(MILLRACE_TESTS "Build the C tests" ON)
+option(MILLRACE_WERROR "Treat compiler warnings as errors" OFF)
+set(MILLRACE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+include_directories(${PROJECT_SOURCE_DIR})
+add_compile_definitions(_GNU_SOURCE MR_VERSION="${PROJECT_VERSION}")
+# A product that the compiler fused into an FMA would round differently from one host to the next.
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-semantic-interposition)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
+                    -Wno-format-nonliteral)
+if(MILLRACE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(MILLRACE_SANITIZE)
+  add_compile_options(-fsanitize=${MILLRACE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${MILLRACE_SANITIZE})
+endif()
+
+include(cmake/dependencies.cmake)
+
+foreach(folder base kernels engine/model engine/text engine schemas consumer producer worker cli)
+  add_subdirectory(${folder})
+endforeach()
+
+if(MILLRACE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,141 @@
+#include "base/pool.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+
+/* Longer than the serial stretch between two steps of the engine, so a busy pool never sleeps. */
+#define SPIN_NS 300000
+#define SPINS_PER_YIELD 256
+
+typedef struct {
+    mr_pool *pool;
+    pthread_t handle;
+    int index;
+} worker;
+
+struct mr_pool {
+    /* Tasks not yet taken. Whoever lowers it from a positive value owns a task, and until that task is
+     * finished the run cannot end, so the fields that describe the run hold still. */
+    alignas(MR_CACHE_LINE) atomic_int untaken;
+    alignas(MR_CACHE_LINE) atomic_int unfinished;
+    alignas(MR_CACHE_LINE) atomic_uint runs; /* what idle threads watch, and sleep on */
+    atomic_int sleepers;
+    atomic_bool stopping;
+    mr_task *task;
+    void *context;
+    int n_tasks;
+    int n_threads;
+    worker *workers;
+};
+
+static void relax(unsigned spins) {
+    if (spins % SPINS_PER_YIELD == 0) sched_yield(); /* whoever we wait for may need this core */
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+static void take_tasks(mr_pool *pool, int thread) {
+    int finished = 0;
+    for (int left; (left = atomic_fetch_sub(&pool->untaken, 1)) > 0; finished++) {
+        pool->task(pool->context, pool->n_tasks - left, thread);
+    }
+    if (finished) atomic_fetch_sub(&pool->unfinished, finished);
+}
+
+static void await_run(mr_pool *pool, unsigned seen) {
+    int64_t sleep_at_ns = mr_clock_ns() + SPIN_NS;
+    for (unsigned spins = 1; atomic_load(&pool->runs) == seen; spins++) {
+        relax(spins);
+        if (spins % SPINS_PER_YIELD != 0 || mr_clock_ns() < sleep_at_ns) continue;
+        atomic_fetch_add(&pool->sleepers, 1);
+        syscall(SYS_futex, &pool->runs, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+        atomic_fetch_sub(&pool->sleepers, 1);
+    }
+}
+
+static void announce_run(mr_pool *pool) {
+    atomic_fetch_add(&pool->runs, 1);
+    if (atomic_load(&pool->sleepers) > 0) {
+        syscall(SYS_futex, &pool->runs, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    }
+}
+
+static void *work(void *argument) {
+    worker *self = argument;
+    for (;;) {
+        unsigned seen = atomic_load(&self->pool->runs);
+        if (atomic_load(&self->pool->stopping)) return NULL;
+        take_tasks(self->pool, self->index);
+        await_run(self->pool, seen);
+    }
+}
+
+void mr_pool_run(mr_pool *pool, int n_tasks, mr_task *task, void *context) {
+    if (n_tasks <= 1 || pool->n_threads == 1) {
+        for (int i = 0; i < n_tasks; i++) task(context, i, 0);
+        return;
+    }
+    pool->task = task;
+    pool->context = context;
+    pool->n_tasks = n_tasks;
+    atomic_store(&pool->unfinished, n_tasks);
+    atomic_store(&pool->untaken, n_tasks);
+    announce_run(pool);
+    take_tasks(pool, 0);
+    for (unsigned spins = 1; atomic_load(&pool->unfinished) > 0; spins++) relax(spins);
+}
+
+bool mr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
+                     mr_error *err) {
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < MR_COUNT(faults); i++) sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    int cause = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (cause) return mr_fail(err, MR_SYSTEM, "cannot start a thread: %s: lower --threads", strerror(cause));
+    pthread_setname_np(*thread, name);
+    return true;
+}
+
+mr_pool *mr_pool_create(int n_threads, mr_error *err) {
+    mr_pool *pool = aligned_alloc(alignof(mr_pool), sizeof *pool);
+    if (!pool) mr_out_of_memory();
+    *pool = (mr_pool){.n_threads = 1, .workers = mr_alloc((size_t)n_threads, sizeof(worker))};
+    for (; pool->n_threads < n_threads; pool->n_threads++) {
+        worker *next = &pool->workers[pool->n_threads];
+        *next = (worker){.pool = pool, .index = pool->n_threads};
+        if (!mr_thread_start(&next->handle, "mr-compute", work, next, err)) {
+            mr_pool_destroy(pool);
+            return NULL;
+        }
+    }
+    return pool;
+}
+
+void mr_pool_destroy(mr_pool *pool) {
+    if (!pool) return;
+    atomic_store(&pool->stopping, true);
+    announce_run(pool);
+    for (int i = 1; i < pool->n_threads; i++) pthread_join(pool->workers[i].handle, NULL);
+    free(pool->workers);
+    free(pool);
+}
+
+int mr_pool_size(const mr_pool *pool) {
+    return pool->n_threads;
+}

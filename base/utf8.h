@@ -1,0 +1,16 @@
+#pragma once
+
+#include "base/buf.h"
+
+/* The length of the longest prefix that is valid UTF-8. */
+size_t mr_utf8_valid_size(mr_str text);
+bool mr_utf8_is_valid(mr_str text);
+
+/* Appends `text`, with U+FFFD for each byte that is not part of a valid character. */
+void mr_utf8_repair(mr_buf *out, mr_str text);
+
+/* The largest size up to `size` at which `text` can be cut without splitting a character. */
+size_t mr_utf8_floor(mr_str text, size_t size);
+
+/* The size of `text` without a last character whose remaining bytes may still arrive. */
+size_t mr_utf8_settled_size(mr_str text);

@@ -1,0 +1,22 @@
+/* The flags that name a model, and those that set up the engine for it. */
+#pragma once
+
+#include "cli/flags.h"
+#include "engine/engine.h"
+
+/* Starts as {0}. */
+typedef struct {
+    const char *model, *hf_repo, *hf_file, *revision;
+    int quant;
+} mr_model_flags;
+
+mr_flag_group mr_model_flag_group(mr_model_flags *flags);
+bool mr_model_flags_given(const mr_model_flags *flags);
+
+/* The path of a local GGUF file, to release with free(). Downloads and converts first where needed. */
+char *mr_model_flags_resolve(const mr_model_flags *flags, mr_error *err);
+
+/* `options` starts as {0}. */
+mr_flag_group mr_engine_flag_group(mr_engine_options *options);
+
+mr_engine *mr_cli_create_engine(const mr_model_flags *flags, const mr_engine_options *options, mr_error *err);

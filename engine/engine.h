@@ -1,0 +1,74 @@
+/* The engine's door. Requests go in, and come out answered, in any order:
+ *
+ *     submit -> [text thread: template, tokenize] -> [compute threads: schedule, run, sample] -> poll
+ *
+ * No call here computes or blocks, apart from create, destroy and a poll's own timeout. One thread at a
+ * time calls submit, cancel and poll; stats and the getters are safe from any. */
+#pragma once
+
+#include "engine/request.h"
+
+#define MR_DEFAULT_PARALLEL 64
+#define MR_DEFAULT_BATCH_ROWS 512
+#define MR_DEFAULT_CONTEXT_TOKENS 8192
+
+typedef struct mr_engine mr_engine;
+
+/* Zero or NULL picks the default. Only the model and context_tokens can change an answer. */
+typedef struct {
+    const char *model_path; /* a GGUF file */
+    const char *kernels;    /* a tier's name; default: the best that this CPU runs */
+    int threads;            /* default: mr_cpu_count() */
+    int context_tokens;     /* the most that one job may hold; default: the model's, up to 8,192 */
+    int parallel;           /* jobs computed together */
+    int batch_rows;         /* tokens in one step */
+    int kv_tokens;          /* the KV pool; never less than context_tokens */
+} mr_engine_options;
+
+mr_engine *mr_engine_create(const mr_engine_options *options, mr_error *err);
+/* Drops the jobs that were not yet polled. */
+void mr_engine_destroy(mr_engine *engine);
+
+/* A hash of all that decides an answer besides its job. */
+const char *mr_engine_fingerprint(const mr_engine *engine);
+const char *mr_engine_kernels(const mr_engine *engine);
+int mr_engine_threads(const mr_engine *engine);
+
+/* How many jobs may be submitted and not yet polled: enough that the batch never waits for one. */
+size_t mr_engine_capacity(const mr_engine *engine);
+
+/* Called on one of the engine's threads. It must be quick, and must not call the engine. */
+typedef struct {
+    void (*on_completion)(void *context);                   /* poll has something to return */
+    void (*on_text)(void *context, void *tag, mr_str text); /* the next piece of a job's text */
+    void *context;
+} mr_engine_hooks;
+
+/* Once this returns, the hooks that it replaced are not running and will not be called again. */
+void mr_engine_set_hooks(mr_engine *engine, mr_engine_hooks hooks);
+
+/* Takes what `request` owns, and leaves the defaults in it. Each job, valid or not, comes back through
+ * poll exactly once, with its `tag`. False, with the request untouched, when the engine is at capacity. */
+bool mr_engine_submit(mr_engine *engine, mr_request *request, void *tag);
+
+/* The job comes back soon: with MR_CANCELLED, or answered if it had already finished. */
+void mr_engine_cancel(mr_engine *engine, const void *tag);
+
+/* False if no job finished within `timeout_ms` (-1 waits for ever). The caller frees the completion. */
+bool mr_engine_poll(mr_engine *engine, int timeout_ms, void **tag, mr_completion *completion);
+
+/* Counters run from the engine's start; the KV figures are of the latest step. */
+typedef struct {
+    int64_t steps;
+    int64_t step_rows;     /* tokens computed, summed over steps */
+    int64_t step_jobs;     /* jobs computed, summed over steps */
+    int64_t prompt_tokens; /* computed, so without those found in the cache */
+    int64_t cached_tokens;
+    int64_t generated_tokens;
+    int64_t preemptions; /* times that a job gave up its KV, to be recomputed */
+    int64_t busy_ns;
+    int64_t kv_used_tokens, kv_capacity_tokens;
+    int64_t kv_token_bytes;
+} mr_engine_stats;
+
+mr_engine_stats mr_engine_get_stats(mr_engine *engine);

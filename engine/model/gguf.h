@@ -1,0 +1,44 @@
+/* A GGUF file, open for reading. Opening checks the whole header, so each tensor that it lists has a
+ * type that we know, rows of whole blocks, and lies inside the file. Only the header is kept in memory;
+ * strings and arrays are views into it, valid until the file is closed. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buf.h"
+#include "kernels/types.h"
+
+typedef struct mr_gguf mr_gguf;
+
+typedef struct {
+    const char *name;
+    mr_type type;
+    int64_t columns; /* the length of a row: GGUF's first dimension */
+    int64_t rows;    /* the product of the others; 1 for a vector */
+    uint64_t offset; /* from the start of the file */
+    uint64_t bytes;
+} mr_gguf_tensor;
+
+mr_gguf *mr_gguf_open(const char *path, mr_error *err);
+void mr_gguf_close(mr_gguf *gguf);
+
+bool mr_gguf_has(const mr_gguf *gguf, const char *key);
+
+/* These leave *value alone where the key is absent, and fail where it holds another kind of value.
+ * An integer of any width is an int, and an integer or a float of any width is a float. */
+bool mr_gguf_int(const mr_gguf *gguf, const char *key, int64_t *value, mr_error *err);
+bool mr_gguf_float(const mr_gguf *gguf, const char *key, double *value, mr_error *err);
+bool mr_gguf_bool(const mr_gguf *gguf, const char *key, bool *value, mr_error *err);
+bool mr_gguf_string(const mr_gguf *gguf, const char *key, mr_str *value, mr_error *err);
+
+/* The same for arrays. The caller frees *values, but not the strings' bytes. */
+bool mr_gguf_strings(const mr_gguf *gguf, const char *key, mr_str **values, size_t *count, mr_error *err);
+bool mr_gguf_ints(const mr_gguf *gguf, const char *key, int32_t **values, size_t *count, mr_error *err);
+
+size_t mr_gguf_tensor_count(const mr_gguf *gguf);
+const mr_gguf_tensor *mr_gguf_tensor_at(const mr_gguf *gguf, size_t index);
+const mr_gguf_tensor *mr_gguf_tensor_find(const mr_gguf *gguf, const char *name); /* NULL if absent */
+
+/* Copies `size` bytes, from `offset` into the tensor. Any number of threads may read at once. */
+bool mr_gguf_read(const mr_gguf *gguf, const mr_gguf_tensor *tensor, uint64_t offset, size_t size, void *out,
+                  mr_error *err);

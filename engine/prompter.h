@@ -1,0 +1,32 @@
+/* A model's text side, read from its GGUF file: a request becomes token ids, and ids become bytes.
+ * It never changes once made, so any number of threads may use it. */
+#pragma once
+
+#include "engine/model/gguf.h"
+#include "engine/request.h"
+
+typedef struct mr_prompter mr_prompter;
+
+/* Starts as {0}; release `ids` with free(). */
+typedef struct {
+    int32_t *ids;
+    size_t count, capacity;
+} mr_tokens;
+
+/* Keeps nothing of `gguf`. A chat template that is missing or broken fails only chat requests. */
+mr_prompter *mr_prompter_create(const mr_gguf *gguf, mr_error *err);
+void mr_prompter_destroy(mr_prompter *prompter);
+
+/* Appends the request's prompt, or its messages through the chat template, with BOS where the model
+ * wants one. The request has passed mr_request_check. */
+bool mr_prompter_encode(const mr_prompter *prompter, const mr_request *request, mr_tokens *out,
+                        mr_error *err);
+
+int32_t mr_prompter_vocab_size(const mr_prompter *prompter);
+/* What a token spells, control tokens included. */
+mr_str mr_prompter_bytes(const mr_prompter *prompter, int32_t token);
+bool mr_prompter_is_control(const mr_prompter *prompter, int32_t token);
+bool mr_prompter_ends_generation(const mr_prompter *prompter, int32_t token);
+
+/* Of all that decides the functions above: the vocabulary, its settings and the chat template. */
+uint64_t mr_prompter_hash(const mr_prompter *prompter);

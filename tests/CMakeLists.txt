@@ -1,0 +1,13 @@
+# mr_test(NAME LIBRARY...) builds NAME.c of the current folder as a cmocka program.
+function(mr_test name)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE ${ARGN} PkgConfig::cmocka)
+  target_compile_definitions(${name} PRIVATE MR_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()
+
+add_subdirectory(kernels)
+foreach(folder base model text engine schemas queue cli)
+  add_subdirectory(unit/${folder})
+endforeach()
