@@ -1,2 +1,2 @@
-add_library(mr_kernels STATIC types.c)
+add_library(mr_kernels STATIC elementary.c types.c)
 target_link_libraries(mr_kernels PUBLIC mr_base)
