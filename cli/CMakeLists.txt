@@ -1,0 +1,8 @@
+add_library(mr_flags STATIC cli.c flag_value.c flags.c help.c)
+target_link_libraries(mr_flags PUBLIC mr_base)
+
+add_executable(millrace main.c)
+target_link_libraries(millrace PRIVATE mr_flags)
+set_target_properties(millrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# Each command adds its files and libraries here, and a line to the table in main.c.

@@ -1,0 +1,2 @@
+mr_test(test_flags mr_flags)
+mr_test(test_suggest mr_base)
