@@ -4,14 +4,9 @@
 
 #include "engine/model/gguf.h"
 #include "engine/request.h"
+#include "engine/text/tokenizer.h"
 
 typedef struct mr_prompter mr_prompter;
-
-/* Starts as {0}; release `ids` with free(). */
-typedef struct {
-    int32_t *ids;
-    size_t count, capacity;
-} mr_tokens;
 
 /* Keeps nothing of `gguf`. A chat template that is missing or broken fails only chat requests. */
 mr_prompter *mr_prompter_create(const mr_gguf *gguf, mr_error *err);
@@ -21,6 +16,9 @@ void mr_prompter_destroy(mr_prompter *prompter);
  * wants one. The request has passed mr_request_check. */
 bool mr_prompter_encode(const mr_prompter *prompter, const mr_request *request, mr_tokens *out,
                         mr_error *err);
+
+/* For text that is not a request's. */
+const mr_tokenizer *mr_prompter_tokenizer(const mr_prompter *prompter);
 
 int32_t mr_prompter_vocab_size(const mr_prompter *prompter);
 /* What a token spells, control tokens included. */

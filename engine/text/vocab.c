@@ -1,0 +1,124 @@
+#include "engine/text/vocab.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/hash.h"
+#include "base/limits_text.h"
+#include "base/utf8.h"
+
+void mr_tokens_add(mr_tokens *tokens, int32_t id) {
+    tokens->ids = mr_grow(tokens->ids, &tokens->capacity, tokens->count + 1, sizeof *tokens->ids);
+    tokens->ids[tokens->count++] = id;
+}
+
+/* Printable Latin-1 stands for itself. Bytes 0 to 32, 127 to 160 and 173 take U+0100 and up, in order. */
+static int byte_of(int code) {
+    if (code < 0x100) return (code > 32 && code < 127) || (code > 160 && code != 173) ? code : -1;
+    int place = code - 0x100;
+    if (place <= 32) return place;
+    if (place < 67) return place - 33 + 127;
+    return place == 67 ? 173 : -1;
+}
+
+bool mr_vocab_decode(mr_buf *out, mr_str text) {
+    size_t start = out->size, size = 0;
+    char *bytes = mr_buf_extend(out, text.size);
+    for (size_t at = 0; at < text.size; at++) {
+        int code = (uint8_t)text.data[at];
+        if (code >= 0x80) { /* the alphabet needs two bytes at most */
+            bool whole = code >= 0xC2 && code < 0xE0 && ++at < text.size && (text.data[at] & 0xC0) == 0x80;
+            code = whole ? (code & 0x1F) << 6 | (text.data[at] & 0x3F) : 0;
+        }
+        int byte = byte_of(code);
+        if (byte < 0) {
+            mr_buf_truncate(out, start);
+            return false;
+        }
+        bytes[size++] = (char)byte;
+    }
+    mr_buf_truncate(out, start + size);
+    return true;
+}
+
+size_t mr_vocab_slot_mask(size_t count) {
+    size_t size = 2;
+    while (size < 2 * count) size *= 2;
+    return size - 1;
+}
+
+/* The slot that holds `bytes`, or the empty one where they belong. */
+static int32_t *find_slot(const mr_vocab *vocab, mr_str bytes) {
+    for (size_t at = mr_hash(0, bytes.data, bytes.size);; at++) {
+        int32_t *slot = &vocab->slots[at & vocab->slot_mask];
+        if (*slot == 0 || mr_str_equal(mr_vocab_bytes(vocab, *slot - 1), bytes)) return slot;
+    }
+}
+
+int32_t mr_vocab_find(const mr_vocab *vocab, mr_str bytes) {
+    return *find_slot(vocab, bytes) - 1;
+}
+
+static bool is_fenced(mr_str text, mr_str open, mr_str close) {
+    return text.size > open.size + close.size && memcmp(text.data, open.data, open.size) == 0 &&
+           memcmp(text.data + text.size - close.size, close.data, close.size) == 0;
+}
+
+/* Some models list their markers of turns, such as <｜User｜>, as ordinary added tokens. */
+static mr_token_type read_type(int32_t type, mr_str text) {
+    bool is_marker = type == MR_TOKEN_ADDED && (is_fenced(text, MR_STR("<|"), MR_STR("|>")) ||
+                                                is_fenced(text, MR_STR("<｜"), MR_STR("｜>")));
+    if (is_marker || type == MR_TOKEN_UNKNOWN) return MR_TOKEN_CONTROL;
+    return type == MR_TOKEN_BYTE ? MR_TOKEN_NORMAL : (mr_token_type)type;
+}
+
+static bool add_token(mr_vocab *vocab, mr_str text, int32_t file_type, mr_error *err) {
+    int32_t id = vocab->size;
+    if (file_type < MR_TOKEN_NORMAL || file_type > MR_TOKEN_BYTE) {
+        return mr_fail(err, MR_BAD_INPUT, "token %d has the unknown type %d", id, file_type);
+    }
+    mr_token_type type = read_type(file_type, text);
+    bool findable = type != MR_TOKEN_UNUSED;
+    if (findable && !(type == MR_TOKEN_NORMAL && mr_vocab_decode(&vocab->bytes, text))) {
+        if (!mr_utf8_is_valid(text)) return mr_fail(err, MR_BAD_INPUT, "token %d is not valid UTF-8", id);
+        /* Outside the alphabet, a normal token spells its own text, and no text leads to it. */
+        findable = type != MR_TOKEN_NORMAL;
+        mr_buf_add_str(&vocab->bytes, text);
+    }
+    if (vocab->bytes.size - vocab->starts[id] > MR_MAX_TOKEN_BYTES) {
+        return mr_fail(err, MR_BAD_INPUT, "token %d is longer than the limit of %d bytes", id,
+                       MR_MAX_TOKEN_BYTES);
+    }
+    vocab->types[id] = (uint8_t)type;
+    vocab->starts[++vocab->size] = (uint32_t)vocab->bytes.size;
+    if (findable) {
+        int32_t *slot = find_slot(vocab, mr_vocab_bytes(vocab, id));
+        if (*slot == 0 || vocab->types[*slot - 1] != MR_TOKEN_NORMAL) *slot = id + 1;
+    }
+    return true;
+}
+
+bool mr_vocab_init(mr_vocab *vocab, const mr_str *tokens, const int32_t *types, size_t count, mr_error *err) {
+    *vocab = (mr_vocab){0};
+    if (count == 0 || count > MR_MAX_VOCAB_ENTRIES) {
+        return mr_fail(err, MR_BAD_INPUT, "it has %zu tokens, but needs from 1 to %d", count,
+                       MR_MAX_VOCAB_ENTRIES);
+    }
+    vocab->types = mr_alloc(count, sizeof *vocab->types);
+    vocab->starts = mr_alloc(count + 1, sizeof *vocab->starts);
+    vocab->slot_mask = mr_vocab_slot_mask(count);
+    vocab->slots = mr_alloc(vocab->slot_mask + 1, sizeof *vocab->slots);
+    mr_buf_extend(&vocab->bytes, 0); /* so that no token's bytes are absent */
+    for (size_t i = 0; i < count; i++) {
+        if (!add_token(vocab, tokens[i], types ? types[i] : MR_TOKEN_NORMAL, err)) return false;
+    }
+    return true;
+}
+
+void mr_vocab_free(mr_vocab *vocab) {
+    free(vocab->types);
+    free(vocab->starts);
+    free(vocab->slots);
+    mr_buf_free(&vocab->bytes);
+    *vocab = (mr_vocab){0};
+}
