@@ -1,0 +1,124 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing this moves to the root of the repository.
+set -euo pipefail
+caller_dir=$PWD
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+root=$PWD
+mkdir -p .cache
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+    printf '%s: %s\n' "${0##*/}" "$*" >&2
+    exit 1
+}
+
+# Prints the comment at the top of the running script, and exits.
+usage() {
+    sed -n '2,/^[^#]/s/^# \?//p' "scripts/${0##*/}"
+    exit
+}
+
+# Prints a path that the caller typed as one that works from the root.
+from_caller() { (cd "$caller_dir" && realpath --no-symlinks --relative-base="$root" -- "$1"); }
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || {
+        printf '%s\n' "$output" >&2
+        return 1
+    }
+}
+
+# ---- Debian and Ubuntu packages ----
+
+# The libraries of cmake/dependencies.cmake. Ubuntu's and Debian's libavro-dev pull in what libavro needs.
+library_packages=(libavro-dev libcurl4-openssl-dev libjansson-dev libpcre2-dev librdkafka-dev libssl-dev
+    libutf8proc-dev libxxhash-dev)
+test_library_packages=(libcmocka-dev libsimde-dev)
+
+apt_get() {
+    local as_root=()
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || die "there is no sudo: as root, run apt-get $*"
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@" </dev/null
+}
+
+# A third party's broken source must not stop us: if ours are missing too, the install will say so.
+update_package_lists() {
+    [[ -n ${package_lists_updated:-} ]] || apt_get update || say "some package lists could not be updated"
+    package_lists_updated=yes
+}
+
+is_installed() { dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed; }
+
+need_packages() {
+    if ! command -v apt-get >/dev/null; then
+        say "this is not Debian or Ubuntu: counting on its equivalents of $*"
+        return
+    fi
+    local package missing=()
+    for package in "$@"; do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "installing ${missing[*]}"
+    update_package_lists
+    quietly apt_get install --yes --no-install-recommends "${missing[@]}"
+}
+
+# Takes further packages, to install in the same go.
+need_build_packages() {
+    need_packages ca-certificates cmake gcc libc6-dev ninja-build pkg-config "${library_packages[@]}" "$@"
+}
+
+# Kafka 4 needs Java 17 or later, and each release of a distribution has different ones.
+need_kafka_packages() {
+    local version packages=(python3)
+    command -v mvn >/dev/null || packages+=(maven)
+    version=$(java -XshowSettings:properties -version 2>&1 | sed -n 's/.*java.specification.version = //p') || true
+    if [[ -z $version || ${version%%.*} -lt 17 ]]; then
+        update_package_lists
+        for version in 17 21 25; do
+            [[ $(apt-cache madison "openjdk-$version-jre-headless") ]] && break
+        done
+        packages+=("openjdk-$version-jre-headless")
+    fi
+    need_packages "${packages[@]}"
+}
+
+# ---- Python ----
+
+# Makes .cache/venv hold tests/requirements.txt, and puts it first on PATH.
+need_python_environment() {
+    local venv=$root/.cache/venv
+    cmp --silent tests/requirements.txt "$venv/requirements.txt" || (
+        flock 9
+        need_packages python3-venv
+        say "installing tests/requirements.txt into .cache/venv"
+        [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+        "$venv/bin/pip" install --quiet --requirement tests/requirements.txt
+        cp tests/requirements.txt "$venv/"
+    ) 9>.cache/venv.lock
+    PATH=$venv/bin:$PATH
+}
+
+# ---- Builds ----
+
+# configure FOLDER [OPTION...]. A folder that already has a generator keeps it.
+configure() { CMAKE_GENERATOR=Ninja quietly cmake -S . -B "$@"; }
+
+# build FOLDER [OPTION...]
+build() { quietly cmake --build "$@" --parallel "$(nproc)"; }
+
+is_x86() { [[ $(uname -m) == x86_64 ]]; }
+
+# On an x86 machine: sets up build-aarch64, with its compiler, emulator and libraries.
+configure_aarch64() {
+    need_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+    scripts/aarch64-sysroot "${library_packages[@]}" "${test_library_packages[@]}"
+    configure build-aarch64 -DCMAKE_TOOLCHAIN_FILE="$root/cmake/aarch64.cmake" -DMILLRACE_WERROR=ON
+}
