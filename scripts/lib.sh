@@ -114,6 +114,13 @@ configure() { CMAKE_GENERATOR=Ninja quietly cmake -S . -B "$@"; }
 # build FOLDER [OPTION...]
 build() { quietly cmake --build "$@" --parallel "$(nproc)"; }
 
+# The program alone, which needs none of the tests' packages.
+build_millrace() {
+    say "building build/millrace"
+    if [[ -f build/CMakeCache.txt ]]; then configure build; else configure build -DMILLRACE_TESTS=OFF; fi
+    build build --target millrace
+}
+
 is_x86() { [[ $(uname -m) == x86_64 ]]; }
 
 # On an x86 machine: sets up build-aarch64, with its compiler, emulator and libraries.
