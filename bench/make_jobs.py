@@ -13,13 +13,21 @@ import argparse
 import json
 import random
 import string
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 
 class Workload(NamedTuple):
     shared: int
     own: tuple[int, int]
     output: tuple[int, int]
+
+
+class Job(TypedDict):
+    id: str
+    prompt: str
+    max_tokens: int
+    temperature: float
+    ignore_eos: bool
 
 
 WORKLOADS = {
@@ -34,7 +42,7 @@ def words(count: int, rng: random.Random) -> str:
     return "".join(" " + "".join(rng.choices(string.ascii_lowercase, k=3)) for _ in range(count))
 
 
-def jobs(name: str, count: int, seed: int = 1) -> list[dict[str, object]]:
+def jobs(name: str, count: int, seed: int = 1) -> list[Job]:
     workload, rng = WORKLOADS[name], random.Random(seed)
     instructions = words(workload.shared, rng)
     return [

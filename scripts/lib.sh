@@ -33,7 +33,7 @@ quietly() {
 
 # ---- Debian and Ubuntu packages ----
 
-# The libraries of cmake/dependencies.cmake. Ubuntu's and Debian's libavro-dev pull in what libavro needs.
+# The libraries of cmake/dependencies.cmake.
 library_packages=(libavro-dev libcurl4-openssl-dev libjansson-dev libpcre2-dev librdkafka-dev libssl-dev
     libutf8proc-dev libxxhash-dev)
 test_library_packages=(libcmocka-dev libsimde-dev)

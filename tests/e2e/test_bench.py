@@ -1,0 +1,94 @@
+"""The benchmark's own fairness and sums. Nothing here depends on how fast anything is."""
+
+import http.server
+import json
+import os
+import threading
+
+import pytest
+
+import compare
+import llama
+import make_jobs
+from contender import BenchError, Millrace, Process, Run, Server
+from report import Entry, Report
+
+CPUS = sorted(os.sched_getaffinity(0))[:1]
+
+
+class Completions(http.server.BaseHTTPRequestHandler):
+    """A peer that stops early for the model named "lazy"."""
+
+    def do_POST(self):
+        job = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        generated = 1 if job["model"] == "lazy" else job["max_tokens"]
+        usage = {"prompt_tokens": job["prompt"].count(" "), "completion_tokens": generated}
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"usage": usage}).encode())
+
+
+@pytest.fixture
+def peer_url():
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Completions) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield f"http://127.0.0.1:{server.server_port}/v1"
+        server.shutdown()
+
+
+def test_a_peer_that_does_less_work_is_refused(peer_url):
+    jobs = make_jobs.jobs("generate", 3)
+    assert Server("peer", peer_url, "honest", 2).run(jobs).peak_bytes is None
+    with pytest.raises(BenchError, match=r"peer counts \(64, 1\) tokens .* generate-0, and not \(64, 256\)"):
+        Server("peer", peer_url, "lazy", 2).run(jobs)
+
+
+def test_millrace_does_exactly_the_work_asked_for(millrace, tiny_model):
+    run = Millrace(millrace, tiny_model, CPUS, [], None).batch(make_jobs.jobs("mixed", 3))
+    assert run.peak_bytes > tiny_model.stat().st_size
+
+
+def test_a_child_that_fails_is_reported_with_its_output():
+    failing = Process(["sh", "-c", "echo no model; exit 4"], CPUS)
+    with failing, pytest.raises(BenchError, match="status 4:\nno model"):
+        failing.finish()
+
+
+def test_contenders_alternate_on_the_same_jobs_which_change_each_round():
+    calls = []
+
+    class Recorder:
+        settings = ""
+
+        def __init__(self, name):
+            self.name = name
+
+        def run(self, jobs):
+            calls.append((self.name, jobs))
+            return Run(1, None)
+
+    compare.measure([Recorder("a"), Recorder("b")], "chat", n_jobs=2, repeats=2)
+    names, jobs = zip(*calls, strict=True)
+    assert names == ("a", "b", "a", "b")
+    assert jobs[0] == jobs[1] != jobs[2] == jobs[3]
+
+
+def test_the_search_finds_the_best_of_each_setting():
+    def seconds_with(settings):
+        return abs(settings.slots - 4) + abs(settings.batch - 128) + settings.flash - settings.unified
+
+    trials = llama.search(32, seconds_with)
+    best = min(trials, key=trials.get)
+    assert best == llama.Settings(slots=4, batch=128, flash=0, unified=1) == llama.settings(str(best))
+    assert len(trials) == 8
+
+
+def test_the_table_has_medians_and_their_ratio():
+    ours = Entry("chat", 8, "millrace", "x", [Run(1, 2_000_000), Run(2, 3_000_000), Run(8, 1_000_000)])
+    theirs = Entry("chat", 8, "peer", "y", [Run(5, None)])
+    report = Report("a CPU", 2, "m.gguf", 10**6, "bench/run", [ours, theirs])
+    assert report.markdown().splitlines()[-2:] == [
+        "| chat | 8 | millrace | x | 3 | 4.00 | 1.00 to 8.00 |  | 3 |",
+        "| chat | 8 | peer | y | 1 | 1.60 | 1.60 to 1.60 | 2.50 |  |",
+    ]
+    assert [entry["jobs_per_second"] for entry in json.loads(report.json())["entries"]] == [4, 1.6]
