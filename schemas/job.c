@@ -1,0 +1,264 @@
+#include "schemas/job.h"
+
+#include "base/alloc.h"
+#include "base/limits_schemas.h"
+#include "base/utf8.h"
+#include "schemas/fields.h"
+#include "schemas/metadata.h"
+#include "schemas/record.h"
+
+static const char *const job_fields[] = {"id",
+                                         "prompt",
+                                         "messages",
+                                         "max_tokens",
+                                         "max_completion_tokens",
+                                         "temperature",
+                                         "top_k",
+                                         "top_p",
+                                         "min_p",
+                                         "presence_penalty",
+                                         "frequency_penalty",
+                                         "repetition_penalty",
+                                         "seed",
+                                         "stop",
+                                         "ignore_eos",
+                                         "logprobs",
+                                         "metadata",
+                                         "version",
+                                         NULL};
+
+static const char *const message_fields[] = {"role", "content", NULL};
+
+/* No misspellings: each means something to OpenAI's API or to other engines, and could change an answer. */
+static const char *const unsupported_fields[] = {"best_of",
+                                                 "body",
+                                                 "chat_template_kwargs",
+                                                 "choices",
+                                                 "custom_id",
+                                                 "deadline",
+                                                 "echo",
+                                                 "grammar",
+                                                 "input",
+                                                 "json_schema",
+                                                 "logit_bias",
+                                                 "model",
+                                                 "n",
+                                                 "prompt_logprobs",
+                                                 "response_format",
+                                                 "stream",
+                                                 "suffix",
+                                                 "tool_choice",
+                                                 "tools",
+                                                 "top_logprobs",
+                                                 "truncate"};
+
+typedef enum { INT, FLOAT, SWITCH } setting_type;
+
+/* The fields that are a plain member of the request, with a default. */
+static const struct {
+    const char *name;
+    setting_type type;
+    size_t offset;
+} settings[] = {
+    {"max_tokens", INT, offsetof(mr_request, max_tokens)},
+    {"temperature", FLOAT, offsetof(mr_request, sampling.temperature)},
+    {"top_k", INT, offsetof(mr_request, sampling.top_k)},
+    {"top_p", FLOAT, offsetof(mr_request, sampling.top_p)},
+    {"min_p", FLOAT, offsetof(mr_request, sampling.min_p)},
+    {"presence_penalty", FLOAT, offsetof(mr_request, sampling.presence_penalty)},
+    {"frequency_penalty", FLOAT, offsetof(mr_request, sampling.frequency_penalty)},
+    {"repetition_penalty", FLOAT, offsetof(mr_request, sampling.repetition_penalty)},
+    {"ignore_eos", SWITCH, offsetof(mr_request, ignore_eos)},
+    {"logprobs", SWITCH, offsetof(mr_request, logprobs)},
+};
+
+bool mr_job_id_is_valid(mr_str id) {
+    return id.data && id.size <= MR_MAX_ID_BYTES && mr_utf8_is_valid(id);
+}
+
+static bool check_id(mr_str id, mr_error *err) {
+    if (!id.data || mr_job_id_is_valid(id)) return true;
+    if (id.size <= MR_MAX_ID_BYTES) return mr_fail(err, MR_BAD_JOB, "id is not UTF-8: convert it to UTF-8");
+    return mr_fail(err, MR_JOB_TOO_LONG, "id has %zu bytes, but the limit is %d", id.size, MR_MAX_ID_BYTES);
+}
+
+static bool check_size(size_t size, mr_error *err) {
+    if (size <= MR_MAX_JOB_BYTES) return true;
+    return mr_fail(err, MR_JOB_TOO_LONG, "the job has %zu bytes, but the limit is %d: shorten it", size,
+                   MR_MAX_JOB_BYTES);
+}
+
+void mr_job_free(mr_job *job) {
+    mr_request_free(&job->request);
+    mr_str_free(&job->id);
+    mr_str_free(&job->metadata);
+}
+
+/* ---- Decoding ---- */
+
+static bool check_names(json_t *fields, mr_error *err) {
+    for (size_t i = 0; i < MR_COUNT(unsupported_fields); i++) {
+        const char *name = unsupported_fields[i];
+        if (mr_field(fields, name)) {
+            return mr_fail(err, MR_BAD_JOB, "this release does not support the field \"%s\": remove it",
+                           name);
+        }
+        json_object_del(fields, name);
+    }
+    /* A job that was read from Avro and saved as JSON has this, as null. */
+    if (!mr_field(fields, "metadata_json_keys")) json_object_del(fields, "metadata_json_keys");
+    return mr_fields_check_names(fields, job_fields, err);
+}
+
+static bool read_id(const json_t *fields, mr_str *id, mr_error *err) {
+    const json_t *value = mr_field(fields, "id");
+    if (value && !json_is_string(value)) return mr_field_mismatch("id", value, "a string or an integer", err);
+    *id = mr_str_copy(mr_json_str(value));
+    return check_id(*id, err);
+}
+
+static bool read_message(json_t *value, mr_message *message, mr_error *err) {
+    if (!json_is_object(value)) return mr_field_mismatch("it", value, "an object with role and content", err);
+    if (!mr_fields_check_names(value, message_fields, err) ||
+        !mr_field_text(value, "role", &message->role, err) ||
+        !mr_field_text(value, "content", &message->content, err)) {
+        return false;
+    }
+    return message->content.data || mr_fail(err, MR_BAD_JOB, "it has no content");
+}
+
+static bool read_messages(const json_t *list, mr_request *request, mr_error *err) {
+    if (list && !json_is_array(list)) return mr_field_mismatch("messages", list, "a list", err);
+    request->n_messages = json_array_size(list);
+    if (request->n_messages) request->messages = mr_alloc(request->n_messages, sizeof *request->messages);
+    for (size_t i = 0; i < request->n_messages; i++) {
+        if (!read_message(json_array_get(list, i), &request->messages[i], err)) {
+            return mr_fail_in(err, "messages[%zu]", i);
+        }
+    }
+    return true;
+}
+
+static bool read_stops(const json_t *value, mr_request *request, mr_error *err) {
+    if (!value) return true;
+    bool is_list = json_is_array(value);
+    request->n_stops = is_list ? json_array_size(value) : 1;
+    if (request->n_stops) request->stops = mr_alloc(request->n_stops, sizeof *request->stops);
+    for (size_t i = 0; i < request->n_stops; i++) {
+        const json_t *stop = is_list ? json_array_get(value, i) : value;
+        if (!json_is_string(stop)) {
+            return is_list ? mr_field_mismatch("each item of stop", stop, "a string", err)
+                           : mr_field_mismatch("stop", stop, "a string or a list of strings", err);
+        }
+        request->stops[i] = mr_str_copy(mr_json_str(stop));
+    }
+    return true;
+}
+
+static bool read_settings(const json_t *fields, mr_request *request, mr_error *err) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < MR_COUNT(settings); i++) {
+        void *value = (char *)request + settings[i].offset;
+        switch (settings[i].type) {
+        case INT: ok = mr_field_int32(fields, settings[i].name, value, err); break;
+        case FLOAT: ok = mr_field_float(fields, settings[i].name, value, err); break;
+        case SWITCH: ok = mr_field_bool(fields, settings[i].name, value, err); break;
+        }
+    }
+    return ok;
+}
+
+static bool read_max_completion_tokens(const json_t *fields, mr_request *request, mr_error *err) {
+    int32_t max_tokens = request->max_tokens;
+    if (!mr_field_int32(fields, "max_completion_tokens", &request->max_tokens, err)) return false;
+    if (!mr_field(fields, "max_tokens") || max_tokens == request->max_tokens) return true;
+    return mr_fail(err, MR_BAD_JOB, "max_tokens is %d, but max_completion_tokens is %d: give one of them",
+                   max_tokens, request->max_tokens);
+}
+
+static bool read_request(json_t *fields, mr_request *request, mr_error *err) {
+    request->has_seed = mr_field(fields, "seed") != NULL;
+    return mr_fields_check_version(fields, err) && check_names(fields, err) &&
+           read_id(fields, &request->id, err) && mr_field_text(fields, "prompt", &request->prompt, err) &&
+           read_messages(mr_field(fields, "messages"), request, err) && read_settings(fields, request, err) &&
+           read_max_completion_tokens(fields, request, err) &&
+           mr_field_int64(fields, "seed", &request->seed, err) &&
+           read_stops(mr_field(fields, "stop"), request, err) && mr_request_check(request, err);
+}
+
+bool mr_job_decode(mr_codec *codec, mr_str bytes, mr_job *job, mr_error *err) {
+    *job = (mr_job){.request = mr_request_default()};
+    mr_reading reading = {.fields = mr_json_made(json_object()),
+                          .max_values = MR_MAX_FIELD_VALUES,
+                          .err = err,
+                          .failed = !check_size(bytes.size, err)};
+    bool ok = mr_record_read(codec, MR_RECORD_JOB, bytes, &reading) &&
+              read_request(reading.fields, &job->request, err);
+    if (!ok) mr_request_free(&job->request);
+    mr_str id = mr_json_str(mr_field(reading.fields, "id"));
+    if (mr_job_id_is_valid(id)) job->id = mr_str_copy(id);
+    job->metadata = mr_str_copy(mr_json_str(mr_field(reading.fields, "metadata")));
+    json_decref(reading.fields);
+    return ok;
+}
+
+/* ---- Encoding: what is absent or at its default is left out ---- */
+
+static void write_settings(json_t *fields, const mr_request *request) {
+    static const size_t sizes[] = {[INT] = sizeof(int32_t), [FLOAT] = sizeof(float), [SWITCH] = sizeof(bool)};
+    const mr_request defaults = mr_request_default();
+    for (size_t i = 0; i < MR_COUNT(settings); i++) {
+        const char *name = settings[i].name;
+        const void *value = (const char *)request + settings[i].offset;
+        if (memcmp(value, (const char *)&defaults + settings[i].offset, sizes[settings[i].type]) == 0)
+            continue;
+        switch (settings[i].type) {
+        case INT: mr_json_set(fields, name, json_integer(*(const int32_t *)value)); break;
+        case FLOAT: mr_json_set(fields, name, mr_json_float(*(const float *)value)); break;
+        case SWITCH: mr_json_set(fields, name, json_boolean(*(const bool *)value)); break;
+        }
+    }
+}
+
+static json_t *messages_to_json(const mr_request *request) {
+    json_t *list = mr_json_made(json_array());
+    for (size_t i = 0; i < request->n_messages; i++) {
+        mr_json_append(list, json_pack("{s:o, s:o}", "role", mr_json_text(request->messages[i].role),
+                                       "content", mr_json_text(request->messages[i].content)));
+    }
+    return list;
+}
+
+static json_t *stops_to_json(const mr_request *request) {
+    json_t *list = mr_json_made(json_array());
+    for (size_t i = 0; i < request->n_stops; i++) mr_json_append(list, mr_json_bytes(request->stops[i]));
+    return list;
+}
+
+static json_t *request_to_json(const mr_request *request) {
+    json_t *fields = mr_json_made(json_object());
+    if (request->id.data) mr_json_set(fields, "id", mr_json_bytes(request->id));
+    if (request->prompt.data) mr_json_set(fields, "prompt", mr_json_bytes(request->prompt));
+    if (request->n_messages) mr_json_set(fields, "messages", messages_to_json(request));
+    write_settings(fields, request);
+    if (request->has_seed) mr_json_set(fields, "seed", json_integer(request->seed));
+    if (request->n_stops) mr_json_set(fields, "stop", stops_to_json(request));
+    return fields;
+}
+
+bool mr_job_encode(mr_codec *codec, const mr_job *job, mr_buf *out, mr_error *err) {
+    if (!check_id(job->request.id, err) || !mr_request_check(&job->request, err)) return false;
+    json_t *metadata = NULL;
+    if (job->metadata.data) {
+        mr_span span = mr_scan_measure(job->metadata);
+        metadata = mr_metadata_from_json(&span, err);
+        if (!metadata) return mr_fail_in(err, "metadata");
+    }
+    json_t *fields = request_to_json(&job->request);
+    if (metadata) mr_json_set(fields, "metadata", metadata);
+    size_t start = out->size;
+    mr_record_write(codec, MR_RECORD_JOB, fields, out);
+    if (check_size(out->size - start, err)) return true;
+    mr_buf_truncate(out, start);
+    return false;
+}

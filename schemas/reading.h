@@ -1,0 +1,24 @@
+/* One record that is being read into jansson values, field by field. A failure does not end the reading:
+ * from then on only the id and the metadata are wanted, for the error result to carry. */
+#pragma once
+
+#include <string.h>
+
+#include "schemas/json.h"
+
+typedef struct {
+    json_t *fields;    /* an object, which the reader fills; metadata is its canonical text, or null */
+    size_t max_values; /* in one field */
+    mr_error *err;     /* the first failure */
+    bool failed;
+} mr_reading;
+
+static inline void mr_reading_fail(mr_reading *reading, const mr_error *cause) {
+    if (!reading->failed) *reading->err = *cause;
+    reading->failed = true;
+}
+
+static inline bool mr_reading_wants(const mr_reading *reading, const char *name) {
+    return !reading->failed || strcmp(name, "id") == 0 || strcmp(name, "metadata") == 0 ||
+           strcmp(name, "metadata_json_keys") == 0;
+}

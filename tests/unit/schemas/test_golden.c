@@ -1,0 +1,118 @@
+/* Our bytes against golden.json, whose Avro is fastavro's: tests/e2e/test_schemas.py checks that. Records
+ * like these are in users' topics, so whatever changes, each of them must stay readable. */
+#include <jansson.h>
+#include <openssl/crypto.h>
+
+#include "schemas/dead_letter.h"
+#include "schemas/metric.h"
+#include "tests/unit/schemas/support.h"
+
+static const mr_source source = {"millrace.jobs", 3, 5000000000};
+
+static mr_completion answer(void) {
+    static mr_logprob logprobs[] = {{1, -0.1F, {"y\0", 2}}, {2, -1.0F / 3, {"\xC3", 1}}, {3, 0, {"\xA9", 1}}};
+    return (mr_completion){.finish = MR_FINISH_LENGTH,
+                           .text = MR_STR("y\0é"),
+                           .prompt_tokens = 61,
+                           .cached_tokens = 32,
+                           .completion_tokens = 3,
+                           .logprobs = logprobs,
+                           .n_logprobs = MR_COUNT(logprobs),
+                           .timings = {3.1, 37.1, 10.00049}};
+}
+
+static mr_buf golden(const char *name, int format) {
+    json_t *all = json_load_file(MR_SOURCE_DIR "/tests/unit/schemas/golden.json", JSON_ALLOW_NUL, NULL);
+    const char *text =
+        json_string_value(json_object_get(json_object_get(all, name), format == AVRO ? "avro" : "json"));
+    assert_non_null(text);
+    mr_buf bytes = {0};
+    if (format == JSON) {
+        mr_buf_add_text(&bytes, text);
+    } else {
+        long size = 0;
+        unsigned char *decoded = OPENSSL_hexstr2buf(text, &size);
+        mr_buf_add(&bytes, decoded, (size_t)size);
+        OPENSSL_free(decoded);
+    }
+    json_decref(all);
+    return bytes;
+}
+
+/* Frees `written`. */
+static void assert_golden(const char *name, int format, mr_buf *written) {
+    mr_buf expected = golden(name, format);
+    assert_same_text(mr_buf_str(written), mr_buf_str(&expected));
+    mr_buf_free(&expected);
+    mr_buf_free(written);
+}
+
+static void jobs_are_read_from_each_format_and_written_in_each(void **state) {
+    (void)state;
+    static const char *const names[] = {"job-least", "job-full"};
+    for (size_t i = 0; i < MR_COUNT(names); i++) {
+        for (int from = 0; from < N_FORMATS; from++) {
+            mr_buf bytes = golden(names[i], from);
+            mr_job job = decode(mr_buf_str(&bytes));
+            for (int to = 0; to < N_FORMATS; to++) {
+                mr_buf written = encode(to, &job);
+                assert_golden(names[i], to, &written);
+            }
+            mr_job_free(&job);
+            mr_buf_free(&bytes);
+        }
+    }
+}
+
+static void results_match(void **state) {
+    (void)state;
+    mr_completion answered = answer();
+    mr_completion failed = {.finish = MR_FINISH_ERROR, .error = {MR_JOB_TOO_LONG, "shorten it"}};
+    for (int format = 0; format < N_FORMATS; format++) {
+        mr_buf out = {0};
+        mr_result result = {MR_STR("r17"), MR_STR("{\"table\":\"reviews\",\"row\":17}"), "f00d", &answered};
+        mr_result_encode(codecs[format], &result, &out);
+        assert_golden("result-answer", format, &out);
+        mr_result_encode(codecs[format], &(mr_result){MR_STR("r18"), {0}, "f00d", &failed}, &out);
+        assert_golden("result-error", format, &out);
+    }
+}
+
+static void dead_letters_match(void **state) {
+    (void)state;
+    const mr_error error = {MR_BAD_JOB, "bad"};
+    for (int format = 0; format < N_FORMATS; format++) {
+        mr_buf out = {0};
+        mr_dead_letter letter = {MR_STR("r17"), &error, source, {0}, MR_STR("\0\xFF{\n")};
+        mr_dead_letter_encode(codecs[format], &letter, MR_MAX_JOB_BYTES, &out);
+        assert_golden("dead_letter-bytes", format, &out);
+        letter = (mr_dead_letter){MR_STR("r17"), &error, source, MR_STR(""), {0}};
+        mr_dead_letter_encode(codecs[format], &letter, MR_MAX_JOB_BYTES, &out);
+        assert_golden("dead_letter-tombstone", format, &out);
+    }
+}
+
+static void metrics_match(void **state) {
+    (void)state;
+    mr_completion answered = answer();
+    const mr_job_metric job = {"w1", 1700000000000, MR_STR("r17"), source, &answered};
+    const mr_worker_metric worker = {"w1",      1700000000000, 5000.5, 70,     854.25, 42,
+                                     100.0 / 3, 640,           8192,   "avx2", 2,      "f00d"};
+    for (int format = 0; format < N_FORMATS; format++) {
+        mr_buf out = {0};
+        mr_job_metric_encode(codecs[format], &job, &out);
+        assert_golden("metric-job", format, &out);
+        mr_worker_metric_encode(codecs[format], &worker, &out);
+        assert_golden("metric-worker", format, &out);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(jobs_are_read_from_each_format_and_written_in_each),
+        cmocka_unit_test(results_match),
+        cmocka_unit_test(dead_letters_match),
+        cmocka_unit_test(metrics_match),
+    };
+    return cmocka_run_group_tests(tests, create_codecs, destroy_codecs);
+}
