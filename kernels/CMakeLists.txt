@@ -1,2 +1,20 @@
-add_library(mr_kernels STATIC elementary.c types.c)
+add_library(mr_kernels STATIC compare.c elementary.c matrix.c pack.c tiers.c types.c scalar/scalar.c)
 target_link_libraries(mr_kernels PUBLIC mr_base)
+
+# mr_tier(FILE FLAG...): only a tier's own file may use its instructions.
+function(mr_tier file)
+  target_sources(mr_kernels PRIVATE ${file})
+  set_source_files_properties(${file} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mf16c)
+  mr_tier(x86/avx2.c ${avx2})
+  mr_tier(x86/avxvnni.c ${avx2} -mavxvnni)
+  mr_tier(x86/avx512.c ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # gcc's first scheduling pass hoists a tile's loads until they spill.
+  set(arm $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  mr_tier(arm/neon.c ${arm})
+  mr_tier(arm/dotprod.c ${arm} -march=armv8.2-a+dotprod)
+endif()

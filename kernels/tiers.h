@@ -1,0 +1,7 @@
+/* The vector tiers. Each may be touched only on a CPU that has its instructions. */
+#pragma once
+
+#include "kernels/kernels.h"
+
+extern const mr_kernels mr_kernels_avx2, mr_kernels_avxvnni, mr_kernels_avx512;
+extern const mr_kernels mr_kernels_neon, mr_kernels_dotprod;
