@@ -23,3 +23,9 @@
 #define MR_MAX_REDIRECTS 10
 /* A connection that carries nothing for this long is dropped, and tried again. */
 #define MR_MAX_HTTP_SILENCE_S 60
+/* A host that a firewall hides never answers, and a cached model should not wait long for it. */
+#define MR_MAX_HTTP_CONNECT_S 10
+/* A reply's headers are held in memory; signed addresses make them a few kB. Also bounds an error page. */
+#define MR_MAX_HTTP_HEADER_BYTES (256 << 10)
+/* The longest pause that a hub's Retry-After gets. */
+#define MR_MAX_RETRY_AFTER_S 60

@@ -6,3 +6,9 @@ target_link_libraries(millrace PRIVATE mr_flags)
 set_target_properties(millrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # Each command adds its files and libraries here, and a line to the table in main.c.
+target_sources(millrace PRIVATE model_flags.c pull.c)
+target_link_libraries(millrace PRIVATE mr_model)
+target_sources(millrace PRIVATE tokenize.c)
+target_link_libraries(millrace PRIVATE mr_prompter mr_schemas)
+target_sources(millrace PRIVATE engine_flags.c generate.c text_file.c)
+target_link_libraries(millrace PRIVATE mr_engine)

@@ -12,6 +12,9 @@
 /* In the order that --help lists them, one a line. */
 // clang-format off
 static const mr_command *const commands[] = {
+    &mr_command_generate,
+    &mr_command_tokenize,
+    &mr_command_pull,
     NULL,
 };
 // clang-format on

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/limits_model.h"
 #include "engine/model/gguf_format.h"
+#include "engine/model/names.h"
 #include "engine/model/wrong_file.h"
 
 enum { READ_AHEAD_BYTES = 1 << 18 };
@@ -95,17 +96,6 @@ static bool parse_preamble(parser *p) {
     return true;
 }
 
-static bool sort_names(void *items, size_t count, size_t item_bytes, const char *what, mr_error *err) {
-    qsort(items, count, item_bytes, mr_gguf_compare_names);
-    for (size_t i = 1; i < count; i++) {
-        const char *item = (const char *)items + i * item_bytes;
-        if (mr_gguf_compare_names(item - item_bytes, item) == 0) {
-            return corrupt(err, "it has two %s named %s", what, *(const char *const *)item);
-        }
-    }
-    return true;
-}
-
 /* ---- Keys ---- */
 
 static bool parse_key(parser *p, mr_gguf_key *key) {
@@ -134,7 +124,7 @@ static bool parse_keys(parser *p) {
     for (size_t i = 0; i < gguf->n_keys; i++) {
         if (!parse_key(p, &gguf->keys[i])) return false;
     }
-    return sort_names(gguf->keys, gguf->n_keys, sizeof *gguf->keys, "keys", p->err);
+    return mr_names_sort(gguf->keys, gguf->n_keys, sizeof *gguf->keys, "keys", p->err);
 }
 
 static bool check_whole(const mr_gguf *gguf, mr_error *err) {
@@ -245,7 +235,7 @@ static bool parse_tensors(parser *p) {
         gguf->index[i] = (mr_gguf_entry){gguf->tensors[i].name, &gguf->tensors[i]};
     }
     return place_tensors(gguf, p->at, p->err) && check_apart(gguf->index, gguf->n_tensors, p->err) &&
-           sort_names(gguf->index, gguf->n_tensors, sizeof *gguf->index, "tensors", p->err);
+           mr_names_sort(gguf->index, gguf->n_tensors, sizeof *gguf->index, "tensors", p->err);
 }
 
 /* ---- The open file ---- */
@@ -288,8 +278,7 @@ const mr_gguf_tensor *mr_gguf_tensor_at(const mr_gguf *gguf, size_t index) {
 }
 
 const mr_gguf_tensor *mr_gguf_tensor_find(const mr_gguf *gguf, const char *name) {
-    const mr_gguf_entry *found =
-        bsearch(&name, gguf->index, gguf->n_tensors, sizeof *gguf->index, mr_gguf_compare_names);
+    const mr_gguf_entry *found = mr_names_find(gguf->index, gguf->n_tensors, sizeof *gguf->index, name);
     return found ? found->tensor : NULL;
 }
 

@@ -67,6 +67,3 @@ struct mr_gguf {
     mr_gguf_entry *index;    /* sorted by name */
     size_t n_tensors;
 };
-
-/* For qsort and bsearch, on items whose first member is their name. */
-int mr_gguf_compare_names(const void *a, const void *b);

@@ -3,13 +3,10 @@
 
 #include "base/alloc.h"
 #include "engine/model/gguf_format.h"
-
-int mr_gguf_compare_names(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
+#include "engine/model/names.h"
 
 static const mr_gguf_key *find(const mr_gguf *gguf, const char *key) {
-    return bsearch(&key, gguf->keys, gguf->n_keys, sizeof *gguf->keys, mr_gguf_compare_names);
+    return mr_names_find(gguf->keys, gguf->n_keys, sizeof *gguf->keys, key);
 }
 
 static bool is_signed(mr_gguf_kind kind) {

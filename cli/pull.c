@@ -1,0 +1,32 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "cli/cli.h"
+#include "cli/model_flags.h"
+#include "engine/model/gguf.h"
+
+static int run(int argc, char **argv) {
+    mr_model_flags flags = {0};
+    mr_flag_group group = mr_model_flag_group(&flags);
+    int status = MR_EXIT_OK;
+    if (!mr_flags_parse(&mr_command_pull, argc, argv, &group, 1, NULL, &status)) return status;
+
+    mr_error err;
+    char *path = mr_model_flags_pull(&flags, &err);
+    mr_gguf *gguf = path ? mr_gguf_open(path, &err) : NULL;
+    bool ok =
+        gguf && ((puts(path) >= 0 && fflush(stdout) == 0) || mr_file_fail(&err, "write", "standard output"));
+    mr_gguf_close(gguf);
+    free(path);
+    return ok ? MR_EXIT_OK : mr_cli_report(&err);
+}
+
+const mr_command mr_command_pull = {
+    .name = "pull",
+    .summary = "download and convert a model ahead of time, and print its GGUF file's path",
+    .arguments = "-m MODEL",
+    .examples = "millrace pull -m HuggingFaceTB/SmolLM2-135M-Instruct\n"
+                "millrace pull -m ./my-model --quant q4_0\n",
+    .run = run,
+};

@@ -1,0 +1,40 @@
+/* The weights of a run of layers, packed for the kernels. They are read from the file a panel at a time,
+ * so memory holds them once. */
+#pragma once
+
+#include "base/pool.h"
+#include "engine/model/arch.h"
+#include "kernels/matrix.h"
+
+typedef struct {
+    mr_matrix matrix;
+    const float *bias; /* NULL for none; padded to whole panels */
+} mr_linear;
+
+typedef struct {
+    const float *attention_norm, *ffn_norm;
+    mr_linear query, key, value, attention_out;
+    mr_linear gate, up, down;
+} mr_layer;
+
+typedef struct {
+    mr_arch arch;
+    int first_layer, n_layers;
+    mr_layer *layers;           /* from first_layer */
+    const float *rope_divisors; /* one for each pair, or NULL */
+    mr_linear embeddings;       /* with the model's first layer */
+    const float *output_norm;   /* with its last */
+    mr_linear output;
+    uint64_t hash; /* of the file's bytes; those of runs that cover a model add up to the model's */
+    uint8_t *memory;
+    size_t memory_bytes;
+} mr_model_weights;
+
+/* Checks every tensor of the file against `arch`, and refuses one that the forward pass would not use. */
+mr_model_weights *mr_model_weights_load(const mr_gguf *gguf, const mr_arch *arch, int first_layer, int n_layers,
+                                        mr_pool *pool, mr_error *err);
+void mr_model_weights_destroy(mr_model_weights *weights);
+
+static inline bool mr_model_weights_are_last(const mr_model_weights *weights) {
+    return weights->first_layer + weights->n_layers == weights->arch.n_layers;
+}
