@@ -24,5 +24,17 @@
 #define MR_MAX_PARALLEL 4096
 /* Each row of a step has its own activations. */
 #define MR_MAX_BATCH_ROWS 16384
+/* Pages are counted in ints, and each has a record in memory. */
+#define MR_MAX_KV_TOKENS (1 << 28)
 /* The size of the kernel's default affinity mask. */
 #define MR_MAX_THREADS 1024
+
+/* ---- A model's shape ---- */
+
+/* Llama 3.1 405B has 126 layers and 128 heads, and Gemma's heads have 256 values. Attention keeps one head,
+ * and a number for each head, on the stack. */
+#define MR_MAX_LAYERS 1024
+#define MR_MAX_HEADS 1024
+#define MR_MAX_HEAD_SIZE 512
+/* The width, the feed-forward width and the vocabulary, so that no size computed from them overflows. */
+#define MR_MAX_MODEL_SIZE (1 << 22)

@@ -1,5 +1,6 @@
 #include "base/utf8.h"
 
+#include <string.h>
 #include <utf8proc.h>
 
 enum { MAX_CONTINUATIONS = 3 };
@@ -45,4 +46,10 @@ size_t mr_utf8_settled_size(mr_str text) {
     size_t last = mr_utf8_floor(text, text.size - 1);
     size_t needed = (size_t)utf8proc_utf8class[(unsigned char)text.data[last]];
     return last + needed > text.size ? last : text.size;
+}
+
+mr_str mr_utf8_skip_bom(mr_str text) {
+    const mr_str mark = MR_STR("\xEF\xBB\xBF");
+    if (text.size < mark.size || memcmp(text.data, mark.data, mark.size) != 0) return text;
+    return (mr_str){text.data + mark.size, text.size - mark.size};
 }

@@ -14,3 +14,6 @@ size_t mr_utf8_floor(mr_str text, size_t size);
 
 /* The size of `text` without a last character whose remaining bytes may still arrive. */
 size_t mr_utf8_settled_size(mr_str text);
+
+/* `text` without the byte-order mark that some editors put first. */
+mr_str mr_utf8_skip_bom(mr_str text);

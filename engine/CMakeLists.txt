@@ -5,3 +5,8 @@ target_link_libraries(mr_request PUBLIC mr_base)
 # So does the text side, so that it can be used with no weights.
 add_library(mr_prompter STATIC prompter.c)
 target_link_libraries(mr_prompter PUBLIC mr_model mr_request mr_text)
+
+add_library(mr_engine STATIC
+  attention.c engine.c forward.c generation.c multiply.c pages.c rope.c runtime.c sampler.c scheduler.c
+  transcript.c)
+target_link_libraries(mr_engine PUBLIC mr_kernels mr_model mr_prompter mr_request)

@@ -18,7 +18,7 @@ typedef struct mr_engine mr_engine;
 typedef struct {
     const char *model_path; /* a GGUF file */
     const char *kernels;    /* a tier's name; default: the best that this CPU runs */
-    int threads;            /* default: mr_cpu_count() */
+    int threads;            /* default: mr_host_cpu_count() */
     int context_tokens;     /* the most that one job may hold; default: the model's, up to 8,192 */
     int parallel;           /* jobs computed together */
     int batch_rows;         /* tokens in one step */

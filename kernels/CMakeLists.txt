@@ -4,7 +4,8 @@ target_link_libraries(mr_kernels PUBLIC mr_base)
 # mr_tier(FILE FLAG...): only a tier's own file may use its instructions.
 function(mr_tier file)
   target_sources(mr_kernels PRIVATE ${file})
-  set_source_files_properties(${file} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+  # Tracking variables through the unrolled tiles would take longer than compiling them.
+  set_source_files_properties(${file} PROPERTIES COMPILE_OPTIONS "${ARGN};-g1")
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -26,7 +26,8 @@ static void random_block(uint64_t seed, const mr_type_info *info, bool extreme, 
     if (extreme) memset(block, ends[seed % MR_COUNT(ends)], size);
     float scale = extreme ? 0x1.FFCp-7F : random_float(seed, size) / 64;
     put_half(info->type == MR_TYPE_Q6_K ? block + size - 2 : block, mr_float_to_f16(scale));
-    if (mr_layout_of(info->type).has_minimums) put_half(block + 2, mr_float_to_f16(random_float(seed, size + 1) / 8));
+    if (mr_layout_of(info->type).has_minimums)
+        put_half(block + 2, mr_float_to_f16(random_float(seed, size + 1) / 8));
 }
 
 void mr_random_weights(uint64_t seed, mr_type type, bool extreme, uint8_t *out, size_t n) {
@@ -36,7 +37,8 @@ void mr_random_weights(uint64_t seed, mr_type type, bool extreme, uint8_t *out, 
         if (type == MR_TYPE_F32) {
             memcpy(out, &value, sizeof value);
         } else if (info->block_values == 1) {
-            put_half(out, type == MR_TYPE_F16 ? mr_float_to_f16(value) : (uint16_t)(mr_float_bits(value) >> 16));
+            put_half(out,
+                     type == MR_TYPE_F16 ? mr_float_to_f16(value) : (uint16_t)(mr_float_bits(value) >> 16));
         } else {
             random_block(mr_hash_mix(seed, extreme ? i / MR_GROUP : i), info, extreme, out);
         }
@@ -53,7 +55,8 @@ static float *multiply(const mr_kernels *kernels, const mr_matrix *matrix, const
     size_t depth = (size_t)matrix->depth, count = (size_t)n_rows;
     float *out = aligned(count * MR_PANEL * sizeof(float));
     if (!mr_layout_of(matrix->type).bits) {
-        mr_float_product product = {matrix->type, matrix->data, matrix->data, matrix->depth, x, depth, n_rows, out, MR_PANEL, false};
+        mr_float_product product = {matrix->type, matrix->data, matrix->data, matrix->depth, x,
+                                    depth,        n_rows,       out,          MR_PANEL,      false};
         kernels->multiply_floats(&product);
         product.resume = true;
         product.depth = 1 + n_rows % MR_CHUNK;
@@ -61,8 +64,10 @@ static float *multiply(const mr_kernels *kernels, const mr_matrix *matrix, const
         return out;
     }
     mr_activations *rows = aligned(MR_CEIL_DIV(depth, MR_GROUP) * count * sizeof *rows);
-    for (size_t r = 0; r < count; r++) kernels->quantize(matrix->type, x + r * depth, matrix->depth, rows + r, count);
-    kernels->multiply_quantized(&(mr_quantized_product){matrix->type, matrix->data, matrix->depth, rows, count, n_rows, out});
+    for (size_t r = 0; r < count; r++)
+        kernels->quantize(matrix->type, x + r * depth, matrix->depth, rows + r, count);
+    kernels->multiply_quantized(
+        &(mr_quantized_product){matrix->type, matrix->data, matrix->depth, rows, count, n_rows, out});
     free(rows);
     return out;
 }
@@ -99,7 +104,8 @@ bool mr_kernels_compare_product(const mr_kernels *kernels, mr_type type, mr_tria
 typedef enum { RMS_NORM, SILU_GATE, MAX, EXP_SUM, TO_F16, ROW_KERNELS } row_kernel;
 
 /* `out` has n + 1 places: the last is for a value that the kernel returns. */
-static void run_row_kernel(const mr_kernels *kernels, row_kernel which, const float *x, const float *y, int n, float *out) {
+static void run_row_kernel(const mr_kernels *kernels, row_kernel which, const float *x, const float *y, int n,
+                           float *out) {
     memcpy(out, x, (size_t)n * sizeof *x);
     out[n] = 0;
     switch (which) {
@@ -109,7 +115,8 @@ static void run_row_kernel(const mr_kernels *kernels, row_kernel which, const fl
     case EXP_SUM: out[n] = kernels->exp_sum(out, x, n, 0.25F, 1.5F); break;
     default: kernels->to_f16((uint16_t *)out, x, n); return;
     }
-    for (int i = 0; i <= n; i++) out[i] = out[i] == out[i] ? out[i] : mr_float_from_bits(UINT32_MAX); /* NaNs are alike */
+    for (int i = 0; i <= n; i++)
+        out[i] = out[i] == out[i] ? out[i] : mr_float_from_bits(UINT32_MAX); /* NaNs are alike */
 }
 
 const char *mr_kernels_compare_rows(const mr_kernels *kernels, const float *x, const float *y, int n) {
@@ -136,9 +143,11 @@ bool mr_kernels_self_check(const mr_kernels *kernels, mr_error *err) {
     for (int i = 0; i < MR_GROUP; i++) x[i] *= (float)(i % 64);
     const char *different = mr_kernels_compare_rows(kernels, x, x + MR_GROUP, MR_GROUP);
     for (size_t i = 0; i < MR_COUNT(types) && !different; i++) {
-        mr_trial trial = {.seed = i, .depth = mr_layout_of(types[i]).bits ? MR_GROUP : MR_CHUNK, .n_rows = ROWS};
+        mr_trial trial = {
+            .seed = i, .depth = mr_layout_of(types[i]).bits ? MR_GROUP : MR_CHUNK, .n_rows = ROWS};
         if (!mr_kernels_compare_product(kernels, types[i], trial)) different = mr_type_find(types[i])->name;
     }
     if (!different) return true;
-    return mr_fail(err, MR_SYSTEM, "the %s kernels differ from scalar on this CPU (%s): please report it", kernels->name, different);
+    return mr_fail(err, MR_SYSTEM, "the %s kernels differ from scalar on this CPU (%s): please report it",
+                   kernels->name, different);
 }

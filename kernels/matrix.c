@@ -66,7 +66,8 @@ static block_header header_at(mr_layout layout, const void *group, int block, in
     } else {
         at.step = mr_f16_to_float(((const mr_header_f16 *)group)->scales[block][column]);
     }
-    if (layout.has_minimums) at.minimum = fmaf(at.step, (float)(at.scale * mr_layout_centre(layout)), at.minimum);
+    if (layout.has_minimums)
+        at.minimum = fmaf(at.step, (float)(at.scale * mr_layout_centre(layout)), at.minimum);
     return at;
 }
 
@@ -79,7 +80,8 @@ void mr_weights_unpack(mr_layout layout, const uint8_t *group, int n_inputs, int
         out->steps[chunk] = block.step;
         out->minimums[chunk] = block.minimum;
         for (size_t i = (size_t)first; i < (size_t)first + (size_t)layout.block; i++) {
-            int code = code_at(layout, codes + chunk * mr_chunk_bytes(layout) + i % MR_WORD, i % MR_CHUNK / MR_WORD);
+            int code =
+                code_at(layout, codes + chunk * mr_chunk_bytes(layout) + i % MR_WORD, i % MR_CHUNK / MR_WORD);
             out->weights[i] = (int16_t)(block.scale * (code - centre));
         }
     }
@@ -100,7 +102,8 @@ void mr_matrix_column(const mr_matrix *matrix, int column, float *out) {
         mr_weights group = {0};
         mr_weights_unpack(layout, panel, n, column, &group);
         for (int i = 0; i < n; i++) {
-            out[first + i] = group.steps[i / MR_CHUNK] * (float)group.weights[i] + group.minimums[i / MR_CHUNK];
+            out[first + i] =
+                group.steps[i / MR_CHUNK] * (float)group.weights[i] + group.minimums[i / MR_CHUNK];
         }
     }
 }

@@ -56,7 +56,8 @@ MR_INLINE bytes16 read_k_half(mr_layout layout, const uint8_t *block, size_t chu
         bytes16 top = load_bytes(at + 128 + 32 * (chunk / 4)) >> (int)(chunk % 4 * 2);
         return (low & 15) | (top & 3) << 4;
     }
-    bytes16 low = load_bytes(at + (layout.bits == 5 ? 48 : 16) + 32 * (chunk / 2)) >> (int)(chunk % 2 * 4) & 15;
+    bytes16 low =
+        load_bytes(at + (layout.bits == 5 ? 48 : 16) + 32 * (chunk / 2)) >> (int)(chunk % 2 * 4) & 15;
     return layout.bits == 5 ? low | (load_bytes(at + 16) >> (int)chunk & 1) << 4 : low;
 }
 

@@ -21,7 +21,8 @@ static bool has_cpuid_bit(unsigned leaf, unsigned subleaf, int register_index, u
 }
 
 static bool has_avx2(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_cpuid_bit(1, 0, 2, 29 /* F16C */);
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           has_cpuid_bit(1, 0, 2, 29 /* F16C */);
 }
 
 static bool has_avxvnni(void) {
@@ -66,7 +67,8 @@ const mr_kernels *mr_kernels_pick_from(const mr_tier *tiers, size_t count, const
     }
     mr_buf names = {0};
     for (size_t i = 0; i < count; i++) {
-        if (tiers[i].is_supported()) mr_buf_printf(&names, "%s%s", names.size ? ", " : "", tiers[i].kernels->name);
+        if (tiers[i].is_supported())
+            mr_buf_printf(&names, "%s%s", names.size ? ", " : "", tiers[i].kernels->name);
     }
     mr_error_set(err, MR_BAD_USAGE, "this CPU cannot run kernels named \"%s\": give --kernels one of %s",
                  name ? name : "", mr_buf_str(&names).data);

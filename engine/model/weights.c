@@ -36,17 +36,20 @@ typedef struct {
 typedef enum { NEEDED, OPTIONAL } presence;
 
 /* Frees `name`. Without a target in `wanted`, the tensor is only checked: another stage holds it. */
-static bool expect(loader *load, char *name, presence presence, int columns, int rows, entry wanted) {
+static bool expect(loader *load, char *name, presence need, int columns, int rows, entry wanted) {
     const mr_gguf_tensor *tensor = mr_gguf_tensor_find(load->gguf, name);
-    bool ok = tensor || presence == OPTIONAL || mr_fail(load->err, MR_BAD_INPUT, "the tensor %s is missing", name);
+    bool ok =
+        tensor || need == OPTIONAL || mr_fail(load->err, MR_BAD_INPUT, "the tensor %s is missing", name);
     free(name);
     if (!tensor) return ok;
     if (tensor->columns != columns || tensor->rows != rows) {
-        return mr_fail(load->err, MR_BAD_INPUT, "the tensor %s is %lld by %lld, but the model's settings make it %d by %d",
+        return mr_fail(load->err, MR_BAD_INPUT,
+                       "the tensor %s is %lld by %lld, but the model's settings make it %d by %d",
                        tensor->name, (long long)tensor->rows, (long long)tensor->columns, rows, columns);
     }
     if (wanted.vector && mr_layout_of(tensor->type).bits) {
-        return mr_fail(load->err, MR_BAD_INPUT, "the tensor %s is quantized, but a vector must be floats", tensor->name);
+        return mr_fail(load->err, MR_BAD_INPUT, "the tensor %s is quantized, but a vector must be floats",
+                       tensor->name);
     }
     load->known[tensor - mr_gguf_tensor_at(load->gguf, 0)] = true;
     if (!wanted.matrix && !wanted.vector) return true;
@@ -79,7 +82,8 @@ static bool expect_layer(loader *load, int index) {
     const mr_arch *arch = &weights->arch;
     bool held = index >= weights->first_layer && index < weights->first_layer + weights->n_layers;
     mr_layer *layer = &weights->layers[held ? index - weights->first_layer : 0];
-    int width = arch->width, q_width = arch->n_heads * arch->head_size, kv_width = arch->n_kv_heads * arch->head_size;
+    int width = arch->width, q_width = arch->n_heads * arch->head_size,
+        kv_width = arch->n_kv_heads * arch->head_size;
     const struct {
         const char *name;
         int depth, n_columns;
@@ -96,13 +100,15 @@ static bool expect_layer(loader *load, int index) {
     for (size_t i = 0; i < MR_COUNT(linears); i++) {
         if (!expect(load, mr_sprintf("blk.%d.%s.weight", index, linears[i].name), NEEDED, linears[i].depth,
                     linears[i].n_columns, matrix_if(held, linears[i].linear)) ||
-            !expect(load, mr_sprintf("blk.%d.%s.bias", index, linears[i].name), OPTIONAL, linears[i].n_columns, 1,
-                    vector_if(held, &linears[i].linear->bias))) {
+            !expect(load, mr_sprintf("blk.%d.%s.bias", index, linears[i].name), OPTIONAL,
+                    linears[i].n_columns, 1, vector_if(held, &linears[i].linear->bias))) {
             return false;
         }
     }
-    return expect(load, mr_sprintf("blk.%d.attn_norm.weight", index), NEEDED, width, 1, vector_if(held, &layer->attention_norm)) &&
-           expect(load, mr_sprintf("blk.%d.ffn_norm.weight", index), NEEDED, width, 1, vector_if(held, &layer->ffn_norm));
+    return expect(load, mr_sprintf("blk.%d.attn_norm.weight", index), NEEDED, width, 1,
+                  vector_if(held, &layer->attention_norm)) &&
+           expect(load, mr_sprintf("blk.%d.ffn_norm.weight", index), NEEDED, width, 1,
+                  vector_if(held, &layer->ffn_norm));
 }
 
 static bool expect_model(loader *load, bool tied) {
@@ -114,8 +120,10 @@ static bool expect_model(loader *load, bool tied) {
     embeddings.hashed = divisors.hashed = first; /* several stages may hold these */
     if (!expect(load, mr_strdup("token_embd.weight"), NEEDED, arch->width, arch->vocab_size, embeddings) ||
         !expect(load, mr_strdup("rope_freqs.weight"), OPTIONAL, arch->rope_size / 2, 1, divisors) ||
-        !expect(load, mr_strdup("output_norm.weight"), NEEDED, arch->width, 1, vector_if(last, &weights->output_norm)) ||
-        !expect(load, mr_strdup("output.weight"), OPTIONAL, arch->width, arch->vocab_size, matrix_if(last, &weights->output))) {
+        !expect(load, mr_strdup("output_norm.weight"), NEEDED, arch->width, 1,
+                vector_if(last, &weights->output_norm)) ||
+        !expect(load, mr_strdup("output.weight"), OPTIONAL, arch->width, arch->vocab_size,
+                matrix_if(last, &weights->output))) {
         return false;
     }
     for (int i = 0; i < arch->n_layers; i++) {
@@ -123,7 +131,8 @@ static bool expect_model(loader *load, bool tied) {
     }
     for (size_t i = 0; i < mr_gguf_tensor_count(load->gguf); i++) {
         if (load->known[i]) continue;
-        return mr_fail(load->err, MR_BAD_INPUT, "the tensor %s is no part of the %s architecture as millrace knows it",
+        return mr_fail(load->err, MR_BAD_INPUT,
+                       "the tensor %s is no part of the %s architecture as millrace knows it",
                        mr_gguf_tensor_at(load->gguf, i)->name, arch->name);
     }
     return true;
@@ -132,7 +141,8 @@ static bool expect_model(loader *load, bool tied) {
 /* Reads up to a panel of rows, and adds them to the hash, in a way that does not depend on the order. */
 static bool read_panel(loader *load, int panel, uint8_t *rows) {
     const mr_gguf_tensor *tensor = load->current->tensor;
-    size_t full = MR_PANEL * mr_type_row_bytes(tensor->type, (size_t)tensor->columns), offset = (size_t)panel * full;
+    size_t full = MR_PANEL * mr_type_row_bytes(tensor->type, (size_t)tensor->columns),
+           offset = (size_t)panel * full;
     size_t size = MR_MIN(full, tensor->bytes - offset);
     mr_error err;
     if (!mr_gguf_read(load->gguf, tensor, offset, size, rows, &err)) {
@@ -164,7 +174,8 @@ static void load_entry(loader *load, const entry *next, mr_pool *pool) {
         mr_pool_run(pool, MR_CEIL_DIV(mr_matrix_panels(next->matrix), load->task_panels), pack_panels, load);
     } else if (read_panel(load, 0, load->buffers)) {
         float *values = memory;
-        for (size_t i = 0; i < (size_t)next->tensor->columns; i++) values[i] = mr_float_at(next->tensor->type, load->buffers, i);
+        for (size_t i = 0; i < (size_t)next->tensor->columns; i++)
+            values[i] = mr_float_at(next->tensor->type, load->buffers, i);
         *next->vector = values;
     }
 }
@@ -184,15 +195,17 @@ static bool load_entries(loader *load, mr_pool *pool) {
 static bool check_divisors(const mr_model_weights *weights, mr_error *err) {
     for (int i = 0; weights->rope_divisors && i < weights->arch.rope_size / 2; i++) {
         if (weights->rope_divisors[i] >= 0.01F) continue;
-        return mr_fail(err, MR_BAD_INPUT, "rope_freqs.weight holds %g, which is no divisor", weights->rope_divisors[i]);
+        return mr_fail(err, MR_BAD_INPUT, "rope_freqs.weight holds %g, which is no divisor",
+                       weights->rope_divisors[i]);
     }
     return true;
 }
 
-mr_model_weights *mr_model_weights_load(const mr_gguf *gguf, const mr_arch *arch, int first_layer, int n_layers,
-                                        mr_pool *pool, mr_error *err) {
+mr_model_weights *mr_model_weights_load(const mr_gguf *gguf, const mr_arch *arch, int first_layer,
+                                        int n_layers, mr_pool *pool, mr_error *err) {
     mr_model_weights *weights = mr_alloc(1, sizeof *weights);
-    *weights = (mr_model_weights){*arch, first_layer, n_layers, .layers = mr_alloc((size_t)n_layers, sizeof(mr_layer))};
+    *weights = (mr_model_weights){*arch, first_layer, n_layers,
+                                  .layers = mr_alloc((size_t)n_layers, sizeof(mr_layer))};
     loader load = {gguf, weights, mr_alloc(mr_gguf_tensor_count(gguf), sizeof(bool)), .err = err};
     bool tied = !mr_gguf_tensor_find(gguf, "output.weight");
     bool ok = expect_model(&load, tied) && load_entries(&load, pool) && check_divisors(weights, err);

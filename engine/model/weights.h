@@ -31,8 +31,8 @@ typedef struct {
 } mr_model_weights;
 
 /* Checks every tensor of the file against `arch`, and refuses one that the forward pass would not use. */
-mr_model_weights *mr_model_weights_load(const mr_gguf *gguf, const mr_arch *arch, int first_layer, int n_layers,
-                                        mr_pool *pool, mr_error *err);
+mr_model_weights *mr_model_weights_load(const mr_gguf *gguf, const mr_arch *arch, int first_layer,
+                                        int n_layers, mr_pool *pool, mr_error *err);
 void mr_model_weights_destroy(mr_model_weights *weights);
 
 static inline bool mr_model_weights_are_last(const mr_model_weights *weights) {

@@ -9,7 +9,8 @@ static void quantize_span(const float *x, int n, int8_t *codes, float *scale) {
     for (int i = 0; i < n; i++) largest = MR_MAX(largest, mr_float_bits(fabsf(x[i])));
     float factor = mr_code_factor(mr_float_from_bits(largest));
     *scale = mr_float_from_bits(largest) / 127;
-    for (int i = 0; i < n; i++) codes[i] = (int8_t)(factor ? mr_float_bits(fmaf(x[i], factor, MR_ROUNDER)) : 0);
+    for (int i = 0; i < n; i++)
+        codes[i] = (int8_t)(factor ? mr_float_bits(fmaf(x[i], factor, MR_ROUNDER)) : 0);
 }
 
 static void quantize(mr_type type, const float *x, int n, mr_activations *out, size_t group_stride) {
@@ -27,7 +28,8 @@ static void quantize(mr_type type, const float *x, int n, mr_activations *out, s
     }
 }
 
-static float add_group(mr_layout layout, const mr_weights *column, const mr_activations *row, int n, float sum) {
+static float add_group(mr_layout layout, const mr_weights *column, const mr_activations *row, int n,
+                       float sum) {
     for (int first = 0; first < n; first += layout.span) {
         int32_t dot = 0;
         for (int chunk = first; chunk < MR_MIN(first + layout.span, n); chunk += MR_CHUNK) {
@@ -35,7 +37,8 @@ static float add_group(mr_layout layout, const mr_weights *column, const mr_acti
         }
         sum = fmaf((float)dot, column->steps[first / MR_CHUNK] * row->scales[first / layout.span], sum);
     }
-    for (int i = 0; layout.has_minimums && i < n / MR_CHUNK; i++) sum = fmaf(column->minimums[i], row->sums[i], sum);
+    for (int i = 0; layout.has_minimums && i < n / MR_CHUNK; i++)
+        sum = fmaf(column->minimums[i], row->sums[i], sum);
     return sum;
 }
 

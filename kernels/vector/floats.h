@@ -30,7 +30,8 @@ MR_INLINE void float_tile(mr_type type, size_t n_rows, size_t n_vectors, const m
         size_t index = i * MR_PANEL + first_column;
         __builtin_prefetch(next + index * float_bytes(type));
         vfloat weights[PANEL_VECTORS];
-        UNROLL for (size_t v = 0; v < n_vectors; v++) weights[v] = load_weights(type, product->panel, index + v * LANES);
+        UNROLL for (size_t v = 0; v < n_vectors; v++) weights[v] =
+            load_weights(type, product->panel, index + v * LANES);
         UNROLL for (size_t r = 0; r < n_rows; r++) {
             vfloat x = splat(rows[r * row_stride + i]);
             UNROLL for (size_t v = 0; v < n_vectors; v++) sums[r][v] = fused(weights[v], x, sums[r][v]);

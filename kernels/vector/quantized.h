@@ -27,20 +27,22 @@ MR_INLINE void sum_block(mr_layout layout, size_t n_rows, bool unpacked, const g
     UNROLL for (size_t word = 0; word < block_words(layout); word++) {
         vbytes codes[TILE_VECTORS];
         UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) {
-            codes[v] = unpacked ? words[word * PANEL_VECTORS + v] : unpack_word(layout, packed + v * sizeof(vbytes), word);
+            codes[v] = unpacked ? words[word * PANEL_VECTORS + v]
+                                : unpack_word(layout, packed + v * sizeof(vbytes), word);
         }
         UNROLL for (size_t r = 0; r < n_rows; r++) {
             vquad quad = load_quad(inputs + r * sizeof(mr_activations) + word / 4 * 16);
             UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) {
-                sums[r][v] = layout.scales == MR_SCALES_F16 ? dot_add_signed(sums[r][v], codes[v], quad, (int)word % 4)
-                                                            : dot_add(sums[r][v], codes[v], quad, (int)word % 4);
+                sums[r][v] = layout.scales == MR_SCALES_F16
+                                 ? dot_add_signed(sums[r][v], codes[v], quad, (int)word % 4)
+                                 : dot_add(sums[r][v], codes[v], quad, (int)word % 4);
             }
         }
     }
 }
 
-MR_INLINE void add_span(mr_layout layout, size_t n_rows, const group_work *work, size_t span, size_t first_vector,
-                        tile_ints totals) {
+MR_INLINE void add_span(mr_layout layout, size_t n_rows, const group_work *work, size_t span,
+                        size_t first_vector, tile_ints totals) {
     const vfloat *steps = work->header->steps[layout.scales == MR_SCALES_F16 ? span : 0] + first_vector;
     UNROLL for (size_t r = 0; r < n_rows; r++) {
         vfloat scale = splat(work->rows[r].scales[span]);
@@ -80,8 +82,8 @@ MR_INLINE void prefetch_step(prefetcher *ahead) {
     ahead->next += ahead->step;
 }
 
-MR_INLINE void tile(mr_layout layout, size_t n_rows, bool unpacked, const group_work *work, size_t first_vector,
-                    prefetcher *ahead) {
+MR_INLINE void tile(mr_layout layout, size_t n_rows, bool unpacked, const group_work *work,
+                    size_t first_vector, prefetcher *ahead) {
     const size_t span_blocks = (size_t)(layout.span / layout.block);
     for (size_t first = 0; first < work->n_blocks; first += span_blocks) {
         tile_ints totals;
@@ -100,7 +102,8 @@ MR_INLINE void tile(mr_layout layout, size_t n_rows, bool unpacked, const group_
             sum_block(layout, n_rows, unpacked, work, block, first_vector, sums);
             const vint *scales = work->header->scales[block] + first_vector;
             UNROLL for (size_t r = 0; r < n_rows; r++) {
-                UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) totals[r][v] = dot_scale(layout, totals[r][v], sums[r][v], scales[v]);
+                UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) totals[r][v] =
+                    dot_scale(layout, totals[r][v], sums[r][v], scales[v]);
             }
         }
         add_span(layout, n_rows, work, first / span_blocks, first_vector, totals);
@@ -116,7 +119,8 @@ MR_INLINE void tile_row(mr_layout layout, size_t n_rows, bool unpacked, group_wo
 
 MR_INLINE void quantized_panel(mr_layout layout, const mr_quantized_product *product) {
     const size_t group_bytes = mr_group_bytes(layout, MR_GROUP), n_rows = (size_t)product->n_rows;
-    const size_t n_steps = MR_CEIL_DIV(n_rows, TILE_ROWS) * (PANEL_VECTORS / TILE_VECTORS) * (size_t)(MR_GROUP / layout.block);
+    const size_t n_steps =
+        MR_CEIL_DIV(n_rows, TILE_ROWS) * (PANEL_VECTORS / TILE_VECTORS) * (size_t)(MR_GROUP / layout.block);
     const size_t prefetch_bytes = MR_CEIL_DIV(group_bytes, n_steps);
     unpacked_header header;
     unpacked_codes codes;
@@ -125,8 +129,9 @@ MR_INLINE void quantized_panel(mr_layout layout, const mr_quantized_product *pro
     for (size_t g = 0; g * MR_GROUP < (size_t)product->depth; g++) {
         const uint8_t *group = product->panel + g * group_bytes;
         size_t n_inputs = MR_MIN(MR_GROUP, (size_t)product->depth - g * MR_GROUP), left = n_rows;
-        group_work work = {group + mr_header_bytes(layout), &codes, &header, n_inputs / (size_t)layout.block,
-                           product->rows + g * product->group_stride, product->out};
+        group_work work = {
+            group + mr_header_bytes(layout),           &codes,      &header, n_inputs / (size_t)layout.block,
+            product->rows + g * product->group_stride, product->out};
         prefetcher ahead = {group + group_bytes, prefetch_bytes};
         unpack_header(layout, group, &header);
         if (left >= 2 * (size_t)TILE_ROWS) {

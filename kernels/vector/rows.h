@@ -85,16 +85,19 @@ MR_INLINE float quantize_span(const float *x, int n, int8_t *codes) {
     return largest / 127;
 }
 
-MR_INLINE void quantize_row(mr_layout layout, const float *x, int n, mr_activations *out, size_t group_stride) {
+MR_INLINE void quantize_row(mr_layout layout, const float *x, int n, mr_activations *out,
+                            size_t group_stride) {
     for (; n > 0; n -= MR_GROUP, x += MR_GROUP, out += group_stride) {
         int size = MR_MIN(n, MR_GROUP);
         for (int at = 0; at < size; at += layout.span) {
-            out->scales[at / layout.span] = quantize_span(x + at, MR_MIN(layout.span, size - at), out->codes + at);
+            out->scales[at / layout.span] =
+                quantize_span(x + at, MR_MIN(layout.span, size - at), out->codes + at);
         }
         for (int at = 0; at < size; at += layout.block) {
             out->starts[at / layout.block] = dot_start(layout, out->codes + at);
             if (!layout.has_minimums) continue;
-            out->sums[at / MR_CHUNK] = (float)sum_codes(out->codes + at, MR_CHUNK) * out->scales[at / layout.span];
+            out->sums[at / MR_CHUNK] =
+                (float)sum_codes(out->codes + at, MR_CHUNK) * out->scales[at / layout.span];
         }
     }
 }

@@ -10,7 +10,8 @@ typedef struct {
     vint scales[MR_MAX_BLOCKS][PANEL_VECTORS];
 } unpacked_header;
 
-MR_INLINE void unpack_block_header(mr_layout layout, const void *group, int block, size_t v, unpacked_header *out) {
+MR_INLINE void unpack_block_header(mr_layout layout, const void *group, int block, size_t v,
+                                   unpacked_header *out) {
     const size_t column = v * LANES;
     vint scale;
     vfloat minimum = {0};
@@ -28,7 +29,8 @@ MR_INLINE void unpack_block_header(mr_layout layout, const void *group, int bloc
     }
     out->scales[block][v] = dot_scale_form(layout, scale);
     if (layout.has_minimums) {
-        out->minimums[block][v] = fused(out->steps[0][v], to_float(scale * mr_layout_centre(layout)), minimum);
+        out->minimums[block][v] =
+            fused(out->steps[0][v], to_float(scale * mr_layout_centre(layout)), minimum);
     }
 }
 
@@ -36,12 +38,15 @@ MR_INLINE void unpack_header(mr_layout layout, const void *group, unpacked_heade
     for (size_t v = 0; v < PANEL_VECTORS; v++) {
         if (layout.scales == MR_SCALES_F16) {
             const mr_header_f16 *header = group;
-            UNROLL for (int i = 0; i < MR_GROUP_CHUNKS; i++) out->steps[i][v] = load_f16(header->scales[i] + v * LANES);
+            UNROLL for (int i = 0; i < MR_GROUP_CHUNKS; i++) out->steps[i][v] =
+                load_f16(header->scales[i] + v * LANES);
             continue;
         }
-        out->steps[0][v] = layout.scales == MR_SCALES_I8 ? load_f16(((const mr_header_i8 *)group)->step + v * LANES)
-                                                         : load(((const mr_header_i16 *)group)->step + v * LANES);
-        UNROLL for (int i = 0; i < MR_GROUP / layout.block; i++) unpack_block_header(layout, group, i, v, out);
+        out->steps[0][v] = layout.scales == MR_SCALES_I8
+                               ? load_f16(((const mr_header_i8 *)group)->step + v * LANES)
+                               : load(((const mr_header_i16 *)group)->step + v * LANES);
+        UNROLL for (int i = 0; i < MR_GROUP / layout.block; i++)
+            unpack_block_header(layout, group, i, v, out);
     }
 }
 
@@ -83,7 +88,8 @@ MR_INLINE void unpack_codes(mr_layout layout, const uint8_t *codes, size_t n_blo
     for (size_t block = 0; block < n_blocks; block++, codes += block_bytes(layout)) {
         for (size_t v = 0; v < PANEL_VECTORS; v++) {
             UNROLL for (size_t word = 0; word < block_words(layout); word++) {
-                out->words[block * block_words(layout) + word][v] = unpack_word(layout, codes + v * sizeof(vbytes), word);
+                out->words[block * block_words(layout) + word][v] =
+                    unpack_word(layout, codes + v * sizeof(vbytes), word);
             }
         }
     }

@@ -30,8 +30,9 @@ MR_INLINE vint dot_add(vint sum, vbytes codes, vquad quad, int word) {
 
 MR_INLINE vint dot_scale_form(mr_layout layout, vint scale) {
     (void)layout;
-    return (vint)_mm256_shuffle_epi8((__m256i)scale, (__m256i)(vint){0x01000100, 0x05040504, 0x09080908, 0x0D0C0D0C,
-                                                                     0x01000100, 0x05040504, 0x09080908, 0x0D0C0D0C});
+    return (vint)_mm256_shuffle_epi8((__m256i)scale,
+                                     (__m256i)(vint){0x01000100, 0x05040504, 0x09080908, 0x0D0C0D0C,
+                                                     0x01000100, 0x05040504, 0x09080908, 0x0D0C0D0C});
 }
 
 MR_INLINE vint dot_scale(mr_layout layout, vint total, vint sum, vint scale) {

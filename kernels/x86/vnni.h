@@ -9,7 +9,8 @@
 enum { BYTE_CENTRE = 128 };
 
 MR_INLINE int32_t dot_start(mr_layout layout, const int8_t *codes) {
-    return -(layout.scales == MR_SCALES_F16 ? BYTE_CENTRE : mr_layout_centre(layout)) * sum_codes(codes, layout.block);
+    return -(layout.scales == MR_SCALES_F16 ? BYTE_CENTRE : mr_layout_centre(layout)) *
+           sum_codes(codes, layout.block);
 }
 
 MR_INLINE vint dot_add(vint sum, vbytes codes, vquad quad, int word) {

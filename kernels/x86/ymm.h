@@ -51,5 +51,6 @@ MR_INLINE vint int_max(vint a, vint b) {
 }
 
 MR_INLINE vbytes look_up(const int8_t table[16], vbytes index) {
-    return (vbytes)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)), (__m256i)index);
+    return (vbytes)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)),
+                                       (__m256i)index);
 }

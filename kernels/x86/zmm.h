@@ -52,7 +52,8 @@ MR_INLINE vint int_max(vint a, vint b) {
 }
 
 MR_INLINE vbytes look_up(const int8_t table[16], vbytes index) {
-    return (vbytes)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table)), (__m512i)index);
+    return (vbytes)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table)),
+                                       (__m512i)index);
 }
 
 MR_INLINE vint dot_bytes(vint sum, vbytes unsigned_codes, vint signed_codes) {

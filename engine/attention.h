@@ -1,0 +1,41 @@
+/* A stage's KV cache, and attention over it.
+ *
+ * The cache is [page][layer][KV head][keys, values], in F16, so that memory is touched only for pages in
+ * use. Both halves are panels as the kernels take them: keys are [head_size][32 positions], and values are
+ * [32 positions][32] for each 32 of a head. Scores and their weighted sum are then plain matrix products.
+ *
+ * Each score is one chain of FMAs over the head, and each output one chain over positions from 0. A masked
+ * position has weight 0 and a finite value, so it adds exactly nothing: a prompt in any chunks, decoding,
+ * and a cached prefix all give the same bits. Neighbouring rows that read the same page, from one job or
+ * from many, and all the query heads of a KV head, go through it in one product. */
+#pragma once
+
+#include "engine/multiply.h"
+#include "engine/rope.h"
+#include "engine/stage.h"
+
+/* Where a row of the step stands. */
+typedef struct {
+    int position;
+    const int32_t *pages;
+    const float *turns; /* RoPE's, for the position */
+} mr_place;
+
+typedef struct mr_attention mr_attention;
+
+size_t mr_kv_token_bytes(const mr_arch *arch, int n_layers);
+
+mr_attention *mr_attention_create(const mr_kernels *kernels, mr_pool *pool, const mr_model_weights *weights,
+                                  const mr_rope *rope, mr_stage_limits limits, mr_error *err);
+void mr_attention_destroy(mr_attention *attention);
+
+typedef enum { MR_KEYS, MR_VALUES } mr_kv_half;
+
+/* Stores whole heads of some rows; keys are rotated on the way. Threads may store different blocks at once.
+ */
+void mr_attention_store(const mr_attention *attention, int layer, mr_kv_half half, const mr_place *places,
+                        mr_rows from, mr_block block);
+
+/* Replaces each row of queries, not yet rotated, by what it attends to. */
+void mr_attention_run(mr_attention *attention, int layer, const mr_place *places, mr_rows queries,
+                      int n_rows);

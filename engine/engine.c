@@ -1,0 +1,278 @@
+/* The engine's threads. A generation belongs to whoever last took it from a queue:
+ *
+ *     caller -> submitted -> text thread -> prepared -> step thread -> finished -> caller
+ *
+ * Each queue can hold every generation there may be, so no push fails. */
+#include "engine/engine.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/queue.h"
+#include "engine/generation.h"
+#include "engine/runtime.h"
+
+enum { MIN_CAPACITY = 16, RETRY_MS = 1000 };
+
+typedef struct {
+    mr_generation *generation;
+    const float *logits;
+} sampling;
+
+struct mr_engine {
+    mr_runtime *runtime;
+    size_t capacity;
+    mr_queue *submitted, *prepared, *finished;
+    pthread_t threads[2];
+    size_t n_threads;
+    atomic_bool stopping, has_cancellations;
+
+    /* The caller's. */
+    mr_generation **outstanding;
+    size_t n_outstanding;
+
+    /* The step thread's. */
+    mr_scheduler *scheduler;
+    mr_sampler **samplers; /* one for each compute thread */
+    sampling *samplings;
+
+    pthread_mutex_t lock; /* for what follows */
+    mr_engine_hooks hooks;
+    mr_engine_stats stats;
+};
+
+static void deliver(mr_engine *engine, mr_generation *generation) {
+    mr_queue_push(engine->finished, generation);
+    pthread_mutex_lock(&engine->lock);
+    if (engine->hooks.on_completion) engine->hooks.on_completion(engine->hooks.context);
+    pthread_mutex_unlock(&engine->lock);
+}
+
+static bool finish_if_cancelled(mr_generation *generation) {
+    mr_error err;
+    if (!generation->cancelled) return false;
+    mr_generation_fail(generation, mr_error_set(&err, MR_CANCELLED, "the job was cancelled"));
+    return true;
+}
+
+static void *prepare_all(void *context) {
+    mr_engine *engine = context;
+    const mr_runtime *runtime = engine->runtime;
+    for (mr_generation *next;
+         (next = mr_queue_pop(engine->submitted, MR_WAIT_FOREVER)) && !engine->stopping;) {
+        if (!finish_if_cancelled(next))
+            mr_generation_prepare(next, runtime->prompter, runtime->limits.context_tokens);
+        if (next->finished) {
+            deliver(engine, next);
+        } else {
+            mr_queue_push(engine->prepared, next);
+        }
+    }
+    return NULL;
+}
+
+static void take_prepared(mr_engine *engine) {
+    for (;;) {
+        bool idle = mr_scheduler_count(engine->scheduler) == 0;
+        mr_generation *next = mr_queue_pop(engine->prepared, idle ? MR_WAIT_FOREVER : 0);
+        if (!next) return;
+        mr_scheduler_add(engine->scheduler, &next->sequence);
+        if (next->cancelled) engine->has_cancellations = true;
+    }
+}
+
+static void drop_cancelled(mr_engine *engine) {
+    if (!atomic_exchange(&engine->has_cancellations, false)) return;
+    for (int i = mr_scheduler_count(engine->scheduler) - 1; i >= 0; i--) {
+        mr_generation *generation = (mr_generation *)mr_scheduler_at(engine->scheduler, i);
+        if (!finish_if_cancelled(generation)) continue;
+        mr_scheduler_remove(engine->scheduler, &generation->sequence);
+        deliver(engine, generation);
+    }
+}
+
+static void sample_one(void *context, int task, int thread) {
+    const mr_engine *engine = context;
+    const sampling *work = &engine->samplings[task];
+    mr_generation_advance(work->generation, engine->runtime->prompter, engine->samplers[thread],
+                          work->logits);
+}
+
+/* Returns what the step adds to the counters. */
+static mr_engine_stats sample(mr_engine *engine, const mr_plan *plan, const float *logits, int64_t start_ns) {
+    const mr_step *step = &plan->step;
+    const size_t stride = mr_logits_stride(engine->runtime->weights->arch.vocab_size);
+    mr_engine_stats added = {.prompt_tokens = step->n_rows};
+    size_t n_outputs = 0;
+    for (int i = 0; i < step->n_spans; i++) {
+        mr_generation *generation = (mr_generation *)plan->sequences[i];
+        if (!generation->started_ns) {
+            generation->started_ns = start_ns;
+            added.cached_tokens += generation->sequence.n_cached;
+        }
+        if (step->spans[i].n_outputs == 0) continue;
+        added.prompt_tokens -= generation->first_token_ns != 0; /* that row was a generated token */
+        engine->samplings[n_outputs] = (sampling){generation, logits + n_outputs * stride};
+        n_outputs++;
+    }
+    mr_pool_run(engine->runtime->pool, step->n_outputs, sample_one, engine);
+    return added;
+}
+
+static void report(mr_engine *engine, const mr_plan *plan, mr_engine_stats added, int64_t start_ns) {
+    pthread_mutex_lock(&engine->lock);
+    mr_engine_stats *stats = &engine->stats;
+    stats->steps++;
+    stats->step_rows += plan->step.n_rows;
+    stats->step_jobs += plan->step.n_spans;
+    stats->prompt_tokens += added.prompt_tokens;
+    stats->cached_tokens += added.cached_tokens;
+    stats->generated_tokens += plan->step.n_outputs;
+    stats->preemptions += plan->n_preempted;
+    stats->busy_ns += mr_clock_ns() - start_ns;
+    stats->kv_used_tokens = (int64_t)mr_scheduler_pages_held(engine->scheduler) * MR_PAGE_TOKENS;
+    for (int i = 0; engine->hooks.on_text && i < plan->step.n_outputs; i++) {
+        mr_generation *generation = engine->samplings[i].generation;
+        mr_str text = mr_transcript_stream(&generation->transcript);
+        if (text.size) engine->hooks.on_text(engine->hooks.context, generation->tag, text);
+    }
+    pthread_mutex_unlock(&engine->lock);
+}
+
+static void run_step(mr_engine *engine) {
+    int64_t start_ns = mr_clock_ns();
+    const mr_plan *plan = mr_scheduler_plan(engine->scheduler);
+    mr_stage *stage = engine->runtime->stage;
+    mr_error err;
+    const float *logits = stage->run(stage, &plan->step, NULL, &err);
+    if (!logits) {
+        mr_log(MR_LOG_WARNING, "%s; the jobs in flight will be computed again", err.message);
+        mr_scheduler_restart(engine->scheduler);
+        mr_sleep_ms(RETRY_MS);
+        return;
+    }
+    report(engine, plan, sample(engine, plan, logits, start_ns), start_ns);
+    for (int i = 0; i < plan->step.n_outputs; i++) {
+        mr_generation *generation = engine->samplings[i].generation;
+        if (!generation->finished) continue;
+        mr_scheduler_remove(engine->scheduler, &generation->sequence);
+        deliver(engine, generation);
+    }
+}
+
+static void *step_all(void *context) {
+    mr_engine *engine = context;
+    for (take_prepared(engine); !engine->stopping; take_prepared(engine)) {
+        drop_cancelled(engine);
+        if (mr_scheduler_count(engine->scheduler) > 0) run_step(engine);
+    }
+    return NULL;
+}
+
+static bool start_thread(mr_engine *engine, const char *name, void *(*run)(void *), mr_error *err) {
+    if (!mr_thread_start(&engine->threads[engine->n_threads], name, run, engine, err)) return false;
+    engine->n_threads++;
+    return true;
+}
+
+mr_engine *mr_engine_create(const mr_engine_options *options, mr_error *err) {
+    mr_runtime *runtime = mr_runtime_create(options, err);
+    if (!runtime) return NULL;
+    size_t parallel = (size_t)runtime->limits.max_outputs, capacity = MR_MAX(2 * parallel, MIN_CAPACITY);
+    mr_engine *engine = mr_alloc(1, sizeof *engine);
+    *engine = (mr_engine){
+        .runtime = runtime,
+        .capacity = capacity,
+        .submitted = mr_queue_create(capacity),
+        .prepared = mr_queue_create(capacity),
+        .finished = mr_queue_create(capacity),
+        .outstanding = mr_alloc(capacity, sizeof(mr_generation *)),
+        .scheduler = mr_scheduler_create(runtime->limits, (int)capacity),
+        .samplers = mr_alloc((size_t)mr_pool_size(runtime->pool), sizeof(mr_sampler *)),
+        .samplings = mr_alloc(parallel, sizeof(sampling)),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .stats = {.kv_capacity_tokens = (int64_t)runtime->limits.n_pages * MR_PAGE_TOKENS,
+                  .kv_token_bytes = (int64_t)runtime->kv_token_bytes},
+    };
+    for (int i = 0; i < mr_pool_size(runtime->pool); i++) {
+        engine->samplers[i] = mr_sampler_create(runtime->kernels, runtime->weights->arch.vocab_size);
+    }
+    if (start_thread(engine, "mr-text", prepare_all, err) && start_thread(engine, "mr-step", step_all, err))
+        return engine;
+    mr_engine_destroy(engine);
+    return NULL;
+}
+
+void mr_engine_destroy(mr_engine *engine) {
+    if (!engine) return;
+    engine->stopping = true;
+    mr_queue_close(engine->submitted);
+    mr_queue_close(engine->prepared);
+    for (size_t i = 0; i < engine->n_threads; i++) pthread_join(engine->threads[i], NULL);
+    mr_scheduler_destroy(engine->scheduler);
+    for (size_t i = 0; i < engine->n_outstanding; i++) mr_generation_destroy(engine->outstanding[i]);
+    for (int i = 0; i < mr_pool_size(engine->runtime->pool); i++) mr_sampler_destroy(engine->samplers[i]);
+    mr_queue_destroy(engine->submitted);
+    mr_queue_destroy(engine->prepared);
+    mr_queue_destroy(engine->finished);
+    mr_runtime_destroy(engine->runtime);
+    free(engine->outstanding);
+    free(engine->samplers);
+    free(engine->samplings);
+    free(engine);
+}
+
+const char *mr_engine_fingerprint(const mr_engine *engine) {
+    return engine->runtime->fingerprint;
+}
+
+const char *mr_engine_kernels(const mr_engine *engine) {
+    return engine->runtime->kernels->name;
+}
+
+int mr_engine_threads(const mr_engine *engine) {
+    return mr_pool_size(engine->runtime->pool);
+}
+
+size_t mr_engine_capacity(const mr_engine *engine) {
+    return engine->capacity;
+}
+
+void mr_engine_set_hooks(mr_engine *engine, mr_engine_hooks hooks) {
+    pthread_mutex_lock(&engine->lock);
+    engine->hooks = hooks;
+    pthread_mutex_unlock(&engine->lock);
+}
+
+mr_engine_stats mr_engine_get_stats(mr_engine *engine) {
+    pthread_mutex_lock(&engine->lock);
+    mr_engine_stats stats = engine->stats;
+    pthread_mutex_unlock(&engine->lock);
+    return stats;
+}
+
+bool mr_engine_submit(mr_engine *engine, mr_request *request, void *tag) {
+    if (engine->n_outstanding == engine->capacity) return false;
+    mr_generation *generation = mr_generation_create(request, tag);
+    engine->outstanding[engine->n_outstanding++] = generation;
+    return mr_queue_push(engine->submitted, generation);
+}
+
+void mr_engine_cancel(mr_engine *engine, const void *tag) {
+    for (size_t i = 0; i < engine->n_outstanding; i++) {
+        if (engine->outstanding[i]->tag == tag) engine->outstanding[i]->cancelled = true;
+    }
+    engine->has_cancellations = true;
+}
+
+bool mr_engine_poll(mr_engine *engine, int timeout_ms, void **tag, mr_completion *completion) {
+    mr_generation *generation = mr_queue_pop(engine->finished, timeout_ms);
+    if (!generation) return false;
+    size_t index = 0;
+    while (engine->outstanding[index] != generation) index++;
+    engine->outstanding[index] = engine->outstanding[--engine->n_outstanding];
+    *tag = generation->tag;
+    *completion = mr_generation_take(generation);
+    mr_generation_destroy(generation);
+    return true;
+}

@@ -1,0 +1,97 @@
+#include "engine/runtime.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/hash.h"
+#include "base/host.h"
+#include "base/log.h"
+#include "engine/attention.h"
+#include "engine/forward.h"
+
+static int or_default(int value, int fallback) {
+    return value > 0 ? value : fallback;
+}
+
+/* By default the pool could hold every job at its longest, but takes no more than half of the memory that
+ * the weights leave. Pages cost nothing until they are used. */
+static int64_t default_kv_tokens(const mr_runtime *runtime) {
+    uint64_t memory = mr_host_memory_bytes(), taken = MR_MIN(memory, runtime->weights->memory_bytes);
+    int64_t affordable = (int64_t)((memory - taken) / 2 / runtime->kv_token_bytes);
+    int64_t context = MR_ROUND_UP(runtime->limits.context_tokens, MR_PAGE_TOKENS);
+    int64_t useful = MR_MIN(context * runtime->limits.max_outputs, MR_MAX_KV_TOKENS);
+    return MR_MAX(context, MR_MIN(affordable, useful));
+}
+
+static bool settle_limits(mr_runtime *runtime, const mr_arch *arch, const mr_engine_options *options,
+                          mr_error *err) {
+    int context =
+        or_default(options->context_tokens, MR_MIN(arch->context_tokens, MR_DEFAULT_CONTEXT_TOKENS));
+    if (options->kv_tokens > 0 && options->kv_tokens < context) {
+        return mr_fail(err, MR_BAD_USAGE,
+                       "--kv-tokens is %d, but one job may need %d: raise it, or lower --ctx-size",
+                       options->kv_tokens, context);
+    }
+    if (context > arch->context_tokens) {
+        mr_log(MR_LOG_WARNING,
+               "--ctx-size is %d, but the model was trained for %d tokens: longer jobs may give nonsense",
+               context, arch->context_tokens);
+    }
+    runtime->limits = (mr_stage_limits){.max_rows = or_default(options->batch_rows, MR_DEFAULT_BATCH_ROWS),
+                                        .max_outputs = or_default(options->parallel, MR_DEFAULT_PARALLEL),
+                                        .context_tokens = context};
+    runtime->kv_token_bytes = mr_kv_token_bytes(arch, arch->n_layers);
+    return true;
+}
+
+static bool read_model(mr_runtime *runtime, const mr_gguf *gguf, mr_arch *arch, mr_error *err) {
+    if (!mr_arch_read(gguf, arch, err)) return false;
+    runtime->prompter = mr_prompter_create(gguf, err);
+    if (!runtime->prompter) return false;
+    if (mr_prompter_vocab_size(runtime->prompter) == arch->vocab_size) return true;
+    return mr_fail(err, MR_BAD_INPUT,
+                   "the vocabulary has %d tokens, but token_embd.weight has %d: convert the model again",
+                   mr_prompter_vocab_size(runtime->prompter), arch->vocab_size);
+}
+
+static bool load(mr_runtime *runtime, const mr_gguf *gguf, const mr_engine_options *options, mr_error *err) {
+    mr_arch arch;
+    if (!read_model(runtime, gguf, &arch, err)) return mr_fail_in(err, "%s", options->model_path);
+    if (!settle_limits(runtime, &arch, options, err)) return false;
+    runtime->weights = mr_model_weights_load(gguf, &arch, 0, arch.n_layers, runtime->pool, err);
+    if (!runtime->weights) return mr_fail_in(err, "%s", options->model_path);
+
+    int64_t kv_tokens = options->kv_tokens > 0 ? options->kv_tokens : default_kv_tokens(runtime);
+    runtime->limits.n_pages = (int)MR_CEIL_DIV(kv_tokens, MR_PAGE_TOKENS);
+    runtime->stage =
+        mr_forward_create(runtime->weights, runtime->kernels, runtime->pool, runtime->limits, err);
+
+    const uint64_t parts[] = {MR_ARITHMETIC_VERSION, mr_arch_hash(&arch), runtime->weights->hash,
+                              mr_prompter_hash(runtime->prompter), (uint64_t)runtime->limits.context_tokens};
+    (void)snprintf(runtime->fingerprint, sizeof runtime->fingerprint, "%016" PRIx64,
+                   mr_hash(0, parts, sizeof parts));
+    return runtime->stage != NULL;
+}
+
+mr_runtime *mr_runtime_create(const mr_engine_options *options, mr_error *err) {
+    mr_runtime *runtime = mr_alloc(1, sizeof *runtime);
+    runtime->kernels = mr_kernels_pick(options->kernels, err);
+    if (runtime->kernels)
+        runtime->pool = mr_pool_create(or_default(options->threads, mr_host_cpu_count()), err);
+    mr_gguf *gguf = runtime->pool ? mr_gguf_open(options->model_path, err) : NULL;
+    bool ok = gguf && load(runtime, gguf, options, err);
+    mr_gguf_close(gguf);
+    if (ok) return runtime;
+    mr_runtime_destroy(runtime);
+    return NULL;
+}
+
+void mr_runtime_destroy(mr_runtime *runtime) {
+    if (!runtime) return;
+    if (runtime->stage) runtime->stage->destroy(runtime->stage);
+    mr_model_weights_destroy(runtime->weights);
+    mr_prompter_destroy(runtime->prompter);
+    mr_pool_destroy(runtime->pool);
+    free(runtime);
+}

@@ -1,0 +1,23 @@
+/* A model that is loaded and ready for steps, with every option settled. The engine drives one with its
+ * scheduler; measurements drive one directly. */
+#pragma once
+
+#include "engine/engine.h"
+#include "engine/model/weights.h"
+#include "engine/prompter.h"
+#include "engine/stage.h"
+#include "kernels/kernels.h"
+
+typedef struct {
+    const mr_kernels *kernels;
+    mr_pool *pool;
+    mr_prompter *prompter;
+    mr_model_weights *weights;
+    mr_stage *stage;
+    mr_stage_limits limits;
+    size_t kv_token_bytes;
+    char fingerprint[17];
+} mr_runtime;
+
+mr_runtime *mr_runtime_create(const mr_engine_options *options, mr_error *err);
+void mr_runtime_destroy(mr_runtime *runtime);

@@ -1,0 +1,54 @@
+/* A stage computes a run of the model's layers, and keeps their KV. A model is one stage, or a chain:
+ *
+ *     tokens -> stage (layers 0..k) -> hidden rows -> stage (layers k..n) -> logits
+ *
+ * A stage knows nothing of jobs. The scheduler owns the numbering of KV pages, and each step tells every
+ * stage the same plain data, with no pointers inside the arrays. So a stage can sit behind a socket or on
+ * another device, and where the chain is cut changes no bit of the logits. Steps run in the order given. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Position p of a sequence is slot p % MR_PAGE_TOKENS of its page p / MR_PAGE_TOKENS. */
+#define MR_PAGE_TOKENS 32
+
+/* Consecutive tokens of one sequence. Each is a row of the step, and the spans' rows follow each other.
+ * A span may read positions that an earlier span of the same step writes. */
+typedef struct {
+    int32_t first_position;
+    int32_t n_rows;
+    int32_t n_outputs;  /* how many of its last rows need logits */
+    int32_t page_table; /* where its pages start in the step's, from position 0 */
+} mr_span;
+
+typedef struct {
+    const mr_span *spans;
+    const int32_t *tokens; /* one for each row */
+    const int32_t *pages;
+    int32_t n_spans, n_rows, n_outputs, n_pages;
+} mr_step;
+
+/* What no step of a stage will exceed. */
+typedef struct {
+    int max_rows, max_outputs;
+    int context_tokens;
+    int n_pages;
+} mr_stage_limits;
+
+/* A row of logits is padded to this many floats with -infinity. */
+static inline size_t mr_logits_stride(int vocab_size) {
+    return ((size_t)vocab_size + 31) / 32 * 32;
+}
+
+typedef struct mr_stage mr_stage;
+
+struct mr_stage {
+    /* `in` is the previous stage's result, or NULL for the first stage. Returns [n_rows][width] hidden
+     * values or, from the last stage, [n_outputs] rows of logits, valid until the next step.
+     * After a failure, which only a stage on another machine or device can have, its KV is lost. */
+    const float *(*run)(mr_stage *stage, const mr_step *step, const float *in, mr_error *err);
+    void (*destroy)(mr_stage *stage);
+};
