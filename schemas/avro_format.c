@@ -14,6 +14,11 @@ static void must(int status) {
     assert(status == 0);
 }
 
+/* Every generic value has this method. */
+static avro_type_t type_of(const avro_value_t *value) {
+    return value->iface->get_type(value->iface, value->self);
+}
+
 /* ---- Avro to jansson ---- */
 
 static json_t *to_json(const avro_value_t *value, mr_error *err);
@@ -64,7 +69,7 @@ static json_t *to_json(const avro_value_t *value, mr_error *err) {
     const void *bytes = NULL;
     size_t size = 0;
     avro_value_t branch = {0};
-    switch (avro_value_get_type(value)) {
+    switch (type_of(value)) {
     case AVRO_BOOLEAN: must(avro_value_get_boolean(value, &small)); return json_boolean(small);
     case AVRO_INT32: must(avro_value_get_int(value, &small)); return mr_json_made(json_integer(small));
     case AVRO_INT64: must(avro_value_get_long(value, &large)); return mr_json_made(json_integer(large));
@@ -172,7 +177,7 @@ static void fill_optional(avro_value_t *value, json_t *from) {
 
 static void fill(avro_value_t *value, json_t *from) {
     mr_str text = mr_json_str(from);
-    switch (avro_value_get_type(value)) {
+    switch (type_of(value)) {
     case AVRO_BOOLEAN: must(avro_value_set_boolean(value, json_is_true(from))); break;
     case AVRO_INT32: must(avro_value_set_int(value, (int32_t)json_integer_value(from))); break;
     case AVRO_INT64: must(avro_value_set_long(value, json_integer_value(from))); break;

@@ -1,8 +1,8 @@
 /* What the four records share. Each maps its struct to or from a jansson object, once; the codec
  * takes that object to or from either format:
  *
- *     struct <-> fields <-> json_format                      <-> bytes
- *                       <-> avro_format <-> Avro C <-> guard, framing <-> bytes */
+ *     struct <-> fields <-> json_format <-> bytes
+ *                       <-> avro_format <-> Avro C <-> avro_guard, framing <-> bytes */
 #pragma once
 
 #include "engine/request.h"

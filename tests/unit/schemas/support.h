@@ -8,7 +8,7 @@
 #include "schemas/result.h"
 #include "tests/test.h"
 
-enum { AVRO = MR_FORMAT_AVRO, JSON = MR_FORMAT_JSON, N_FORMATS, AVRO_HEADER_BYTES = 10 };
+enum { AVRO = MR_FORMAT_AVRO, JSON = MR_FORMAT_JSON, N_FORMATS = 2, AVRO_HEADER_BYTES = 10 };
 
 static mr_codec *codecs[N_FORMATS];
 

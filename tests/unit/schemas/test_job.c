@@ -37,8 +37,8 @@ static void other_spellings_of_a_job_mean_the_same(void **state) {
     static const char *const spellings[] = {
         "{\"id\":17,\"prompt\":\"p\",\"max_tokens\":8,\"stop\":[\"x\"]}",
         "{\"id\":\"17\",\"prompt\":\"p\",\"max_completion_tokens\":8,\"stop\":\"x\"}",
-        "{\"id\":\"17\",\"pr\\u006fmpt\":\"p\",\"max_tokens\":8.0,\"max_completion_tokens\":8,\"stop\":"
-        "\"x\"}",
+        "{\"id\":17,\"prompt\":\"p\",\"max_tokens\":8.0,\"max_completion_tokens\":8,\"stop\":\"x\"}",
+        "{\"id\":17,\"pr\\u006fmpt\":\"p\",\"max_tokens\":8,\"stop\":\"x\"}",
         ("\xEF\xBB\xBF {\r\n\t\"id\" : 17 ,\"prompt\":\"p\",\"max_tokens\": 8\n,\"stop\":\"x\" }\r\n"),
         ("{\"id\":17,\"prompt\":\"p\",\"max_tokens\":8,\"stop\":\"x\",\"messages\":null,\"seed\":null,"
          "\"top_p\":null,\"metadata\":null,\"metadata_json_keys\":null,\"response_format\":null}"),
@@ -138,11 +138,10 @@ static void what_is_no_job_is_told_apart(void **state) {
 
 static void a_job_cut_anywhere_is_refused_and_never_misnamed(void **state) {
     (void)state;
-    mr_job whole =
-        decode(MR_STR("{\"id\":12345,\"metadata\":{\"row\":17,\"s\":\"t\"},\"prompt\":\"a\\\"b\"}"));
+    mr_str text = MR_STR("{\"id\":12345,\"metadata\":{\"row\":17,\"s\":\"t\"},\"prompt\":\"a\\\"b\"}");
+    mr_job whole = decode(text);
     mr_buf records[] = {encode(AVRO, &whole), {0}};
-    mr_buf_add_text(&records[JSON],
-                    "{\"id\":12345,\"metadata\":{\"row\":17,\"s\":\"t\"},\"prompt\":\"a\\\"b\"}");
+    mr_buf_add_str(&records[JSON], text);
     for (int format = 0; format < N_FORMATS; format++) {
         for (size_t size = 0; size < records[format].size; size++) {
             mr_job job = refuse((mr_str){records[format].data, size}, MR_BAD_JOB, "");
@@ -156,7 +155,7 @@ static void a_job_cut_anywhere_is_refused_and_never_misnamed(void **state) {
     mr_job_free(&whole);
 }
 
-/* {"<field>":<open><repeated>...<close>,"id":"a","metadata":{}} */
+/* {<start><repeated>...<end>,"id":"a","metadata":{}} */
 static mr_buf job_with(const char *start, const char *repeated, size_t count, const char *end) {
     mr_buf text = {0};
     mr_buf_printf(&text, "{%s", start);
