@@ -80,7 +80,7 @@ static json_t *to_json(const avro_value_t *value, mr_error *err) {
     case AVRO_FIXED: must(avro_value_get_fixed(value, &bytes, &size)); break;
     case AVRO_ENUM:
         must(avro_value_get_enum(value, &small));
-        return mr_json_text(mr_str_of(avro_schema_enum_get(avro_value_get_schema(value), small)));
+        return mr_json_utf8(mr_str_of(avro_schema_enum_get(avro_value_get_schema(value), small)));
     case AVRO_UNION: must(avro_value_get_current_branch(value, &branch)); return to_json(&branch, err);
     case AVRO_ARRAY: return children_to_json(value, true, err);
     case AVRO_MAP:

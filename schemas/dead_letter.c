@@ -28,7 +28,7 @@ static json_t *bytes_to_json(const mr_codec *codec, mr_str bytes, size_t kept) {
 static size_t write_letter(const mr_codec *codec, const mr_dead_letter *letter, size_t key_kept,
                            size_t value_kept, mr_buf *out, size_t start) {
     json_t *fields = mr_json_made(json_object());
-    mr_json_set(fields, "id", mr_json_text(letter->id));
+    mr_json_set(fields, "id", mr_json_utf8(letter->id));
     mr_json_set(fields, "error", mr_record_error(letter->error));
     mr_json_set(fields, "source", mr_record_source(letter->source));
     mr_json_set(fields, "key", bytes_to_json(codec, letter->key, key_kept));

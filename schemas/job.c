@@ -223,8 +223,8 @@ static void write_settings(json_t *fields, const mr_request *request) {
 static json_t *messages_to_json(const mr_request *request) {
     json_t *list = mr_json_made(json_array());
     for (size_t i = 0; i < request->n_messages; i++) {
-        mr_json_append(list, json_pack("{s:o, s:o}", "role", mr_json_text(request->messages[i].role),
-                                       "content", mr_json_text(request->messages[i].content)));
+        mr_json_append(list, json_pack("{s:o, s:o}", "role", mr_json_utf8(request->messages[i].role),
+                                       "content", mr_json_utf8(request->messages[i].content)));
     }
     return list;
 }

@@ -26,7 +26,7 @@ json_t *mr_json_bytes(mr_str bytes) {
     return bytes.data ? mr_json_made(json_stringn_nocheck(bytes.data, bytes.size)) : json_null();
 }
 
-json_t *mr_json_text(mr_str text) {
+json_t *mr_json_utf8(mr_str text) {
     mr_buf repaired = {0};
     mr_utf8_repair(&repaired, text.data ? text : MR_STR(""));
     json_t *value = mr_json_bytes(mr_buf_str(&repaired));

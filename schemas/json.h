@@ -14,7 +14,7 @@ void mr_json_append(json_t *list, json_t *value);
 /* A string of any bytes, or null if they are absent. Only UTF-8 can be printed. */
 json_t *mr_json_bytes(mr_str bytes);
 /* A string, with U+FFFD for what is not UTF-8. Absent text is empty. */
-json_t *mr_json_text(mr_str text);
+json_t *mr_json_utf8(mr_str text);
 /* The shortest decimal that reads back as this finite float. */
 json_t *mr_json_float(float value);
 /* A measurement, to three decimals; 0 if it is not finite. */

@@ -4,13 +4,13 @@
 
 static json_t *start_metric(const char *kind, int64_t timestamp_ms, const char *worker) {
     return mr_json_made(json_pack("{s:s, s:I, s:o}", "kind", kind, "timestamp_ms", (json_int_t)timestamp_ms,
-                                  "worker", mr_json_text(mr_str_of(worker))));
+                                  "worker", mr_json_utf8(mr_str_of(worker))));
 }
 
 void mr_job_metric_encode(mr_codec *codec, const mr_job_metric *metric, mr_buf *out) {
     const mr_timings *timings = &metric->completion->timings;
     json_t *fields = start_metric("job", metric->timestamp_ms, metric->worker);
-    mr_json_set(fields, "id", mr_json_text(metric->id));
+    mr_json_set(fields, "id", mr_json_utf8(metric->id));
     mr_json_set(fields, "source", mr_record_source(metric->source));
     mr_record_set_outcome(fields, metric->completion);
     mr_json_set(fields, "queue_ms", mr_json_figure(timings->queue_ms));
@@ -28,8 +28,8 @@ void mr_worker_metric_encode(mr_codec *codec, const mr_worker_metric *metric, mr
     mr_json_set(fields, "mean_batch_size", mr_json_figure(metric->mean_batch_size));
     mr_json_set(fields, "kv_used_tokens", json_integer(metric->kv_used_tokens));
     mr_json_set(fields, "kv_capacity_tokens", json_integer(metric->kv_capacity_tokens));
-    mr_json_set(fields, "kernels", mr_json_text(mr_str_of(metric->kernels)));
+    mr_json_set(fields, "kernels", mr_json_utf8(mr_str_of(metric->kernels)));
     mr_json_set(fields, "threads", json_integer(metric->threads));
-    mr_json_set(fields, "fingerprint", mr_json_text(mr_str_of(metric->fingerprint)));
+    mr_json_set(fields, "fingerprint", mr_json_utf8(mr_str_of(metric->fingerprint)));
     mr_record_write(codec, MR_RECORD_METRIC, fields, out);
 }

@@ -2,11 +2,11 @@
 
 json_t *mr_record_error(const mr_error *error) {
     return mr_json_made(json_pack("{s:s, s:o}", "code", mr_status_code(error->status), "message",
-                                  mr_json_text(mr_str_of(error->message))));
+                                  mr_json_utf8(mr_str_of(error->message))));
 }
 
 json_t *mr_record_source(mr_source source) {
-    return mr_json_made(json_pack("{s:o, s:i, s:I}", "topic", mr_json_text(mr_str_of(source.topic)),
+    return mr_json_made(json_pack("{s:o, s:i, s:I}", "topic", mr_json_utf8(mr_str_of(source.topic)),
                                   "partition", source.partition, "offset", (json_int_t)source.offset));
 }
 

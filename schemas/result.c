@@ -9,7 +9,7 @@ static json_t *logprob_to_json(const mr_logprob *logprob) {
     for (size_t i = 0; i < logprob->bytes.size; i++) {
         mr_json_append(bytes, json_integer((unsigned char)logprob->bytes.data[i]));
     }
-    return json_pack("{s:o, s:o, s:o}", "token", mr_json_text(logprob->bytes), "logprob",
+    return json_pack("{s:o, s:o, s:o}", "token", mr_json_utf8(logprob->bytes), "logprob",
                      mr_json_float(logprob->logprob), "bytes", bytes);
 }
 
@@ -33,13 +33,13 @@ void mr_result_encode(mr_codec *codec, const mr_result *result, mr_buf *out) {
     const mr_completion *completion = result->completion;
     bool failed = completion->finish == MR_FINISH_ERROR;
     json_t *fields = mr_json_made(json_object());
-    mr_json_set(fields, "id", mr_json_text(result->id));
-    mr_json_set(fields, "text", failed ? json_null() : mr_json_text(completion->text));
+    mr_json_set(fields, "id", mr_json_utf8(result->id));
+    mr_json_set(fields, "text", failed ? json_null() : mr_json_utf8(completion->text));
     mr_record_set_outcome(fields, completion);
     if (completion->logprobs && !failed) mr_json_set(fields, "logprobs", logprobs_to_json(completion));
     mr_json_set(fields, "error", failed ? mr_record_error(&completion->error) : json_null());
     mr_json_set(fields, "metadata", mr_json_bytes(result->metadata));
-    mr_json_set(fields, "fingerprint", mr_json_text(mr_str_of(result->fingerprint)));
+    mr_json_set(fields, "fingerprint", mr_json_utf8(mr_str_of(result->fingerprint)));
     mr_json_set(fields, "timings", timings_to_json(&completion->timings));
     mr_record_write(codec, MR_RECORD_RESULT, fields, out);
 }
