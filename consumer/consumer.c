@@ -1,0 +1,318 @@
+#include "consumer/consumer.h"
+
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/limits_queue.h"
+#include "base/log.h"
+
+#define READ_COMMITS_TIMEOUT_MS 2000
+#define CLOSE_TIMEOUT_MS 5000
+
+/* A partition of ours. It is announced once its queue has something, if only the end of the log: librdkafka
+ * has then seen a stable commit, so our own read of it will not wait for a crashed owner's transaction. */
+typedef struct {
+    rd_kafka_queue_t *queue; /* NULL unless the partition is assigned */
+    bool announced;
+} lane;
+
+struct mr_consumer {
+    rd_kafka_t *client;
+    mr_consumer_options options;
+    rd_kafka_queue_t *group_queue;
+    lane *lanes; /* by partition */
+    size_t n_lanes;
+    bool has_joined;
+    const mr_group_listener *listener; /* during a poll */
+    mr_error failure;
+};
+
+static void set_number(rd_kafka_conf_t *conf, const char *name, int value) {
+    char text[16];
+    (void)snprintf(text, sizeof text, "%d", value);
+    rd_kafka_conf_set(conf, name, text, NULL, 0);
+}
+
+void mr_consumer_defaults(rd_kafka_conf_t *conf, int n_partitions) {
+    rd_kafka_conf_set(conf, "partition.assignment.strategy", "cooperative-sticky", NULL, 0);
+    /* These bound each partition's queue. A fetch is counted as it travels, and compressed jobs can take
+     * many times that in memory. */
+    int bytes = MR_MAX(MR_MAX_PREFETCH_BYTES / n_partitions, 64 << 10);
+    set_number(conf, "queued.min.messages", MR_MAX(MR_MAX_PREFETCH_JOBS / n_partitions, 64));
+    set_number(conf, "queued.max.messages.kbytes", bytes >> 10);
+    set_number(conf, "max.partition.fetch.bytes", bytes / 8);
+    /* Before 2.2.0 there is no such setting, and a full queue is looked at again within a second. */
+    set_number(conf, "fetch.queue.backoff.ms", 100);
+}
+
+static void on_queue_event(rd_kafka_t *client, void *context) {
+    (void)client;
+    const mr_consumer *consumer = context;
+    consumer->options.wake(consumer->options.wake_context);
+}
+
+/* ---- Rebalancing ---- */
+
+static void open_lane(mr_consumer *consumer, int32_t partition) {
+    if ((size_t)partition >= consumer->n_lanes) {
+        consumer->lanes = mr_realloc(consumer->lanes, (size_t)partition + 1, sizeof *consumer->lanes);
+        while (consumer->n_lanes <= (size_t)partition) consumer->lanes[consumer->n_lanes++] = (lane){0};
+    }
+    rd_kafka_queue_t *queue =
+        rd_kafka_queue_get_partition(consumer->client, consumer->options.topic, partition);
+    rd_kafka_queue_forward(queue, NULL);
+    rd_kafka_queue_cb_event_enable(queue, on_queue_event, consumer);
+    consumer->lanes[partition] = (lane){.queue = queue};
+}
+
+static void close_lane(mr_consumer *consumer, int32_t partition) {
+    if ((size_t)partition >= consumer->n_lanes || !consumer->lanes[partition].queue) return;
+    rd_kafka_queue_cb_event_enable(consumer->lanes[partition].queue, NULL, NULL);
+    rd_kafka_queue_destroy(consumer->lanes[partition].queue);
+    consumer->lanes[partition] = (lane){0};
+}
+
+static void note_failure(mr_consumer *consumer, rd_kafka_error_t *error) {
+    if (!error) return;
+    mr_error_set(&consumer->failure, MR_SYSTEM, "cannot change the partitions of %s: %s",
+                 consumer->options.topic, rd_kafka_error_string(error));
+    rd_kafka_error_destroy(error);
+}
+
+static void assign(mr_consumer *consumer, const rd_kafka_topic_partition_list_t *list) {
+    for (int i = 0; i < list->cnt; i++) open_lane(consumer, list->elems[i].partition);
+    note_failure(consumer, rd_kafka_incremental_assign(consumer->client, list));
+}
+
+static void revoke(mr_consumer *consumer, const rd_kafka_topic_partition_list_t *list, bool is_lost) {
+    const mr_group_listener *listener = consumer->listener;
+    if (listener && !is_lost) listener->revoking(listener->context);
+    for (int i = 0; i < list->cnt; i++) {
+        if (listener) listener->revoked(listener->context, list->elems[i].partition);
+        close_lane(consumer, list->elems[i].partition);
+    }
+    note_failure(consumer, rd_kafka_incremental_unassign(consumer->client, list));
+}
+
+static int count_lanes(const mr_consumer *consumer) {
+    int count = 0;
+    for (size_t i = 0; i < consumer->n_lanes; i++) count += consumer->lanes[i].queue != NULL;
+    return count;
+}
+
+static void on_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t event, rd_kafka_topic_partition_list_t *list,
+                         void *context) {
+    mr_consumer *consumer = context;
+    bool is_lost = rd_kafka_assignment_lost(client); /* assigning or unassigning resets it */
+    bool gains = event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+    if (gains) {
+        consumer->has_joined = true;
+        assign(consumer, list);
+    } else {
+        revoke(consumer, list, is_lost);
+    }
+    if (!consumer->listener) return;
+    if (list->cnt > 0) {
+        const char *verb = is_lost ? "lost" : "handed over";
+        mr_log(is_lost ? MR_LOG_WARNING : MR_LOG_INFO, "%s %d partitions of %s, and now has %d",
+               gains ? "was given" : verb, list->cnt, consumer->options.topic, count_lanes(consumer));
+    } else if (gains && count_lanes(consumer) == 0) {
+        mr_log(MR_LOG_INFO, "idle for now: other workers hold every partition of %s",
+               consumer->options.topic);
+    }
+}
+
+/* ---- The port ---- */
+
+rd_kafka_topic_partition_list_t *mr_consumer_list(const mr_consumer *consumer, const mr_bookmark *bookmarks,
+                                                  size_t count) {
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new((int)count);
+    for (size_t i = 0; i < count; i++) {
+        rd_kafka_topic_partition_t *entry =
+            rd_kafka_topic_partition_list_add(list, consumer->options.topic, bookmarks[i].partition);
+        entry->offset = bookmarks[i].offset;
+        entry->metadata = (void *)mr_str_copy(bookmarks[i].metadata).data; /* the list frees it */
+        entry->metadata_size = bookmarks[i].metadata.size;
+    }
+    return list;
+}
+
+static bool read_commits(void *self, mr_bookmark *bookmarks, size_t count, mr_error *err) {
+    mr_consumer *consumer = self;
+    for (size_t i = 0; i < count; i++) mr_str_free(&bookmarks[i].metadata);
+    rd_kafka_topic_partition_list_t *list = mr_consumer_list(consumer, bookmarks, count);
+    rd_kafka_resp_err_t code = rd_kafka_committed(consumer->client, list, READ_COMMITS_TIMEOUT_MS);
+    for (size_t i = 0; i < count && !code; i++) {
+        const rd_kafka_topic_partition_t *entry =
+            rd_kafka_topic_partition_list_find(list, consumer->options.topic, bookmarks[i].partition);
+        code = entry->err; /* a partition that failed would otherwise look as if it had no commit */
+        bookmarks[i].offset = entry->offset;
+        bookmarks[i].metadata = mr_str_copy((mr_str){entry->metadata, entry->metadata_size});
+    }
+    rd_kafka_topic_partition_list_destroy(list);
+    return !code || mr_fail(err, MR_UNAVAILABLE, "cannot read the group's commits for %s: %s",
+                            consumer->options.topic, rd_kafka_err2str(code));
+}
+
+static bool announce_lanes(mr_consumer *consumer, const mr_group_listener *listener, mr_error *err) {
+    mr_bookmark *bookmarks = NULL;
+    size_t count = 0, capacity = 0;
+    for (size_t i = 0; i < consumer->n_lanes; i++) {
+        const lane *waiting = &consumer->lanes[i];
+        if (!waiting->queue || waiting->announced || rd_kafka_queue_length(waiting->queue) == 0) continue;
+        bookmarks = mr_grow(bookmarks, &capacity, count + 1, sizeof *bookmarks);
+        bookmarks[count++] = (mr_bookmark){.partition = (int32_t)i};
+    }
+    bool ok = true;
+    if (count > 0 && !read_commits(consumer, bookmarks, count, err)) {
+        mr_log(MR_LOG_WARNING, "%s; trying again", err->message);
+    } else {
+        for (size_t i = 0; ok && i < count; i++) {
+            consumer->lanes[bookmarks[i].partition].announced = true;
+            ok = listener->assigned(listener->context, &bookmarks[i], err);
+        }
+    }
+    mr_bookmarks_free(bookmarks, count);
+    return ok;
+}
+
+/* librdkafka retries all but these by itself. */
+static void report(mr_consumer *consumer, const rd_kafka_message_t *message) {
+    char reason[MR_MAX_ERROR_BYTES];
+    (void)snprintf(reason, sizeof reason, "%s", rd_kafka_message_errstr(message));
+    if (rd_kafka_fatal_error(consumer->client, reason, sizeof reason) ||
+        message->err == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
+        message->err == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED ||
+        message->err == RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL ||
+        message->err == RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT ||
+        /* librdkafka would skip the records that it cannot unpack, and their jobs would go unanswered. */
+        message->err == RD_KAFKA_RESP_ERR__BAD_COMPRESSION || message->err == RD_KAFKA_RESP_ERR__BAD_MSG ||
+        message->err == RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED) {
+        mr_error_set(&consumer->failure, MR_SYSTEM, "cannot read %s: %s", consumer->options.topic, reason);
+        on_queue_event(NULL, consumer);
+    } else {
+        mr_log(MR_LOG_WARNING, "reading %s: %s", consumer->options.topic, reason);
+    }
+}
+
+static bool poll_group(void *self, const mr_group_listener *listener, mr_error *err) {
+    mr_consumer *consumer = self;
+    consumer->listener = listener;
+    rd_kafka_message_t *message = NULL;
+    while ((message = rd_kafka_consumer_poll(consumer->client, 0))) {
+        report(consumer, message); /* records never come this way */
+        rd_kafka_message_destroy(message);
+    }
+    consumer->listener = NULL;
+    if (consumer->failure.status == MR_OK) return announce_lanes(consumer, listener, err);
+    *err = consumer->failure;
+    return false;
+}
+
+/* A message pins the whole fetch that it came in, so a job gets a copy. */
+static void copy_record(rd_kafka_message_t *message, mr_input *input) {
+    input->key = mr_str_copy((mr_str){message->key, message->key_len});
+    input->value = mr_str_copy((mr_str){message->payload, message->len});
+    if (rd_kafka_message_detach_headers(message, &input->headers)) input->headers = NULL;
+}
+
+static mr_take take(void *self, int32_t partition, mr_input *input) {
+    mr_consumer *consumer = self;
+    mr_take taken = MR_TAKE_NOTHING;
+    while (taken == MR_TAKE_NOTHING && consumer->failure.status == MR_OK) {
+        rd_kafka_message_t *message = rd_kafka_consume_queue(consumer->lanes[partition].queue, 0);
+        if (!message) break;
+        input->offset = message->offset;
+        if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+            taken = MR_TAKE_END;
+        } else if (message->err) {
+            report(consumer, message);
+        } else {
+            copy_record(message, input);
+            taken = MR_TAKE_RECORD;
+        }
+        rd_kafka_message_destroy(message);
+    }
+    return taken;
+}
+
+mr_consumer_port mr_consumer_as_port(mr_consumer *consumer) {
+    return (mr_consumer_port){poll_group, take, read_commits, consumer};
+}
+
+rd_kafka_consumer_group_metadata_t *mr_consumer_membership(mr_consumer *consumer, mr_error *err) {
+    /* A member that was thrown out may have generation -1, which brokers do not check. The loss is flagged
+     * in the same step, so it is looked for second. */
+    rd_kafka_consumer_group_metadata_t *membership = rd_kafka_consumer_group_metadata(consumer->client);
+    if (membership && !rd_kafka_assignment_lost(consumer->client)) return membership;
+    if (membership) rd_kafka_consumer_group_metadata_destroy(membership);
+    mr_error_set(err, MR_UNAVAILABLE, "this worker has lost its place in the group");
+    return NULL;
+}
+
+/* ---- Joining and leaving ---- */
+
+static void start_reading(mr_consumer *consumer) {
+    const char *topic = consumer->options.topic;
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
+    if (consumer->options.alone) {
+        rd_kafka_topic_partition_list_add_range(list, topic, 0, consumer->options.n_partitions - 1);
+        assign(consumer, list);
+    } else {
+        rd_kafka_topic_partition_list_add(list, topic, RD_KAFKA_PARTITION_UA);
+        rd_kafka_resp_err_t code = rd_kafka_subscribe(consumer->client, list);
+        if (code) note_failure(consumer, rd_kafka_error_new(code, NULL));
+    }
+    rd_kafka_topic_partition_list_destroy(list);
+}
+
+mr_consumer *mr_consumer_create(rd_kafka_conf_t *conf, const mr_consumer_options *options, mr_error *err) {
+    mr_consumer *consumer = mr_alloc(1, sizeof *consumer);
+    consumer->options = *options;
+    rd_kafka_conf_set_opaque(conf, consumer);
+    rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
+    char reason[MR_MAX_ERROR_BYTES];
+    consumer->client = rd_kafka_new(RD_KAFKA_CONSUMER, conf, reason, sizeof reason);
+    if (!consumer->client) {
+        rd_kafka_conf_destroy(conf);
+        free(consumer);
+        mr_error_set(err, MR_BAD_USAGE, "cannot make a Kafka consumer: %s", reason);
+        return NULL;
+    }
+    rd_kafka_poll_set_consumer(consumer->client);
+    consumer->group_queue = rd_kafka_queue_get_consumer(consumer->client);
+    rd_kafka_queue_cb_event_enable(consumer->group_queue, on_queue_event, consumer);
+    start_reading(consumer);
+    return consumer;
+}
+
+/* rd_kafka_consumer_close can wait for ever: with brokers down, and before 2.4.0 after a lost partition. */
+static bool leave_group(mr_consumer *consumer) {
+    rd_kafka_queue_t *queue = rd_kafka_queue_new(consumer->client);
+    rd_kafka_error_t *error = rd_kafka_consumer_close_queue(consumer->client, queue);
+    bool is_broken = error != NULL;
+    rd_kafka_error_destroy(error);
+    int64_t deadline_ms = mr_clock_ms() + CLOSE_TIMEOUT_MS;
+    while (!is_broken && !rd_kafka_consumer_closed(consumer->client) && mr_clock_ms() < deadline_ms) {
+        rd_kafka_queue_poll_callback(queue, 10);
+    }
+    rd_kafka_queue_destroy(queue);
+    return is_broken || rd_kafka_consumer_closed(consumer->client);
+}
+
+void mr_consumer_destroy(mr_consumer *consumer) {
+    if (!consumer) return;
+    rd_kafka_queue_cb_event_enable(consumer->group_queue, NULL, NULL);
+    rd_kafka_queue_destroy(consumer->group_queue);
+    /* Before 2.3.0, closing a cooperative consumer that was never given an assignment crashes. */
+    bool has_left = !consumer->has_joined || leave_group(consumer);
+    for (size_t i = 0; i < consumer->n_lanes; i++) close_lane(consumer, (int32_t)i);
+    if (has_left) {
+        rd_kafka_destroy_flags(consumer->client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    } else { /* destroying the client would wait too, so it stays until the process ends */
+        mr_log(MR_LOG_WARNING, "could not leave the group: its partitions move once the session times out");
+    }
+    free(consumer->lanes);
+    free(consumer);
+}

@@ -1,0 +1,37 @@
+/* The partitions that one worker owns, each with its ledger. It hands out their jobs in turns, so that they
+ * share the engine evenly, and leaves out tombstones, repeats and the jobs that are already done.
+ *
+ * Each assignment of a partition has its own epoch, and a job carries the epoch that it was read in. The
+ * broker checks that a commit comes from a member of the group, but not that it owns the partition: the
+ * epoch is what keeps a result out of a partition that was lost and then assigned again. */
+#pragma once
+
+#include "consumer/port.h"
+
+typedef struct mr_intake mr_intake;
+
+/* `topic` is for messages, and outlives the intake. */
+mr_intake *mr_intake_create(mr_consumer_port consumer, const char *topic);
+void mr_intake_destroy(mr_intake *intake);
+
+bool mr_intake_assign(mr_intake *intake, const mr_bookmark *bookmark, mr_error *err);
+void mr_intake_revoke(mr_intake *intake, int32_t partition);
+bool mr_intake_owns(const mr_intake *intake, int32_t partition, int64_t epoch);
+
+typedef enum {
+    MR_INTAKE_JOB,     /* the caller frees the input, and owes a finish while it owns the epoch */
+    MR_INTAKE_SKIPPED, /* ask again */
+    MR_INTAKE_EMPTY,   /* each partition has nothing, or a full ledger */
+    MR_INTAKE_FAILED,
+} mr_intake_result;
+
+mr_intake_result mr_intake_next(mr_intake *intake, mr_input *input, int64_t *epoch, mr_error *err);
+
+/* From now on, the job's result must be in any transaction that carries this partition's bookmark, until
+ * one of them commits. */
+void mr_intake_finish(mr_intake *intake, int32_t partition, int64_t offset);
+
+/* The bookmarks that changed since the last commit; release them with mr_bookmarks_free. */
+bool mr_intake_has_changes(const mr_intake *intake);
+mr_bookmark *mr_intake_changes(const mr_intake *intake, size_t *count);
+void mr_intake_committed(mr_intake *intake);

@@ -1,0 +1,53 @@
+/* What a worker needs of a consumer group. consumer.h is the real one, and the simulation has its own. */
+#pragma once
+
+#include <stdint.h>
+
+#include <librdkafka/rdkafka.h>
+
+#include "base/buf.h"
+
+/* A record of the jobs topic. Owns its memory. */
+typedef struct {
+    int32_t partition;
+    int64_t offset;
+    mr_str key, value;           /* a tombstone's value is absent */
+    rd_kafka_headers_t *headers; /* may be NULL */
+} mr_input;
+
+/* A partition's commit. Owns its metadata. */
+typedef struct {
+    int32_t partition;
+    int64_t offset; /* negative if there is no commit */
+    mr_str metadata;
+} mr_bookmark;
+
+typedef struct {
+    /* The partition is ours, and this is its stable commit. A failure is the poll's. */
+    bool (*assigned)(void *context, const mr_bookmark *bookmark, mr_error *err);
+    /* Partitions are about to be handed over, and a commit can still succeed. Lost ones get no notice. */
+    void (*revoking)(void *context);
+    /* The partition is no longer ours. It need not have been announced by `assigned`. */
+    void (*revoked)(void *context, int32_t partition);
+    void *context;
+} mr_group_listener;
+
+typedef enum {
+    MR_TAKE_NOTHING, /* for now */
+    MR_TAKE_RECORD,  /* which may repeat an earlier one */
+    MR_TAKE_END,     /* input->offset is the end of what is stable: no record below it is still to come */
+} mr_take;
+
+typedef struct {
+    /* Serves the group, and calls the listener. Fails only if the worker cannot go on. */
+    bool (*poll)(void *self, const mr_group_listener *listener, mr_error *err);
+    /* Never waits. A partition that is not taken from stops fetching. */
+    mr_take (*take)(void *self, int32_t partition, mr_input *input);
+    /* Fills in each bookmark from its partition's stable commit. Waits briefly: then MR_UNAVAILABLE. */
+    bool (*read_commits)(void *self, mr_bookmark *bookmarks, size_t count, mr_error *err);
+    void *self;
+} mr_consumer_port;
+
+/* Each frees what it owns. */
+void mr_input_free(mr_input *input);
+void mr_bookmarks_free(mr_bookmark *bookmarks, size_t count);
