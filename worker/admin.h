@@ -1,0 +1,22 @@
+/* Finding and creating topics. Each call keeps trying until `timeout_ms` has passed. */
+#pragma once
+
+#include <librdkafka/rdkafka.h>
+
+#include "base/error.h"
+
+typedef enum { MR_KEEP_DEFAULT, MR_KEEP_ALL, MR_KEEP_LATEST_OF_KEY } mr_retention;
+
+typedef struct {
+    const char *name;
+    int partitions; /* to create it with; 0 if a missing topic is an error */
+    mr_retention retention;
+} mr_topic_plan;
+
+/* Gives the partitions that the topic really has. */
+bool mr_admin_open_topic(rd_kafka_t *client, const mr_topic_plan *plan, int timeout_ms, int *n_partitions,
+                         mr_error *err);
+
+/* Fills `offsets` with each partition's last stable offset. */
+bool mr_admin_end_offsets(rd_kafka_t *client, const char *topic, int n_partitions, int timeout_ms,
+                          int64_t *offsets, mr_error *err);

@@ -1,0 +1,189 @@
+#include "worker/cluster.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include <librdkafka/rdkafka_mock.h>
+
+#include "base/alloc.h"
+#include "worker/admin.h"
+#include "worker/name.h"
+
+/* Jobs need a partition for each worker. Every other partition only adds to what a transaction costs. */
+static const struct {
+    const char *suffix;
+    int max_partitions;
+    mr_retention retention;
+} kinds[MR_N_TOPICS] = {
+    [MR_TOPIC_JOBS] = {"jobs", INT_MAX, MR_KEEP_ALL},
+    [MR_TOPIC_RESULTS] = {"results", 8, MR_KEEP_ALL},
+    [MR_TOPIC_DEAD_LETTERS] = {"dead-letters", 1, MR_KEEP_ALL},
+    [MR_TOPIC_METRICS] = {"metrics", 4, MR_KEEP_DEFAULT},
+    [MR_TOPIC_BATCHES] = {"batches", 1, MR_KEEP_LATEST_OF_KEY},
+};
+
+struct mr_cluster {
+    mr_settings settings;
+    char *names[MR_N_TOPICS];
+    int n_partitions[MR_N_TOPICS];
+    char *group;
+    int new_partitions, timeout_ms;
+    rd_kafka_t *admin;
+    rd_kafka_mock_cluster_t *local; /* runs inside `admin` */
+};
+
+static bool name_topics(mr_cluster *cluster, const mr_cluster_options *options, mr_error *err) {
+    const char *prefix = options->prefix ? options->prefix : MR_DEFAULT_PREFIX;
+    cluster->group = mr_strdup(options->group ? options->group : prefix);
+    if (!mr_name_check(prefix, "a topic prefix", err)) return false;
+    if (!*cluster->group) return mr_fail(err, MR_BAD_USAGE, "the group's name cannot be empty");
+    for (int i = 0; i < MR_N_TOPICS; i++) {
+        const char *given = options->topics.name[i];
+        cluster->names[i] = given ? mr_strdup(given) : mr_sprintf("%s.%s", prefix, kinds[i].suffix);
+        if (!mr_name_check(cluster->names[i], "a topic's name", err)) return false;
+        for (int other = 0; other < i; other++) {
+            if (strcmp(cluster->names[i], cluster->names[other]) != 0) continue;
+            return mr_fail(err, MR_BAD_USAGE, "%s cannot be the topic for both %s and %s", cluster->names[i],
+                           kinds[other].suffix, kinds[i].suffix);
+        }
+    }
+    return true;
+}
+
+static bool make_admin(mr_cluster *cluster, mr_error *err) {
+    if (cluster->admin) return true;
+    char reason[MR_MAX_ERROR_BYTES];
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    mr_settings_apply(&cluster->settings, conf);
+    cluster->admin = rd_kafka_new(RD_KAFKA_PRODUCER, conf, reason, sizeof reason);
+    if (cluster->admin) return true;
+    rd_kafka_conf_destroy(conf);
+    mr_settings_blot_secrets(reason);
+    return mr_fail(err, MR_BAD_USAGE, "cannot make a Kafka client: %s", reason);
+}
+
+mr_cluster *mr_cluster_create(const mr_cluster_options *options, mr_settings *settings, mr_error *err) {
+    mr_cluster *cluster = mr_alloc(1, sizeof *cluster);
+    cluster->settings = *settings;
+    *settings = (mr_settings){0};
+    cluster->new_partitions = options->partitions ? options->partitions : MR_DEFAULT_PARTITIONS;
+    cluster->timeout_ms =
+        1000 * (options->connect_timeout_s ? options->connect_timeout_s : MR_DEFAULT_CONNECT_TIMEOUT_S);
+    if (name_topics(cluster, options, err)) return cluster;
+    mr_cluster_destroy(cluster);
+    return NULL;
+}
+
+static bool start_local(mr_cluster *cluster, mr_error *err) {
+    if (!make_admin(cluster, err)) return false;
+    cluster->local = rd_kafka_mock_cluster_new(cluster->admin, 1);
+    if (!cluster->local) return mr_fail(err, MR_SYSTEM, "cannot start the in-process broker on loopback");
+    for (int i = 0; i < MR_N_TOPICS; i++) {
+        cluster->n_partitions[i] = 1;
+        rd_kafka_mock_topic_create(cluster->local, cluster->names[i], 1, 1);
+    }
+    char *brokers = mr_sprintf("bootstrap.servers=%s", rd_kafka_mock_cluster_bootstraps(cluster->local));
+    /* This broker never cuts a fetch's wait short, so the wait is how late a record can be. */
+    const char *const settings[] = {brokers, "fetch.wait.max.ms=40", "compression.type=none",
+                                    "socket.nagle.disable=true"};
+    bool ok = true;
+    for (size_t i = 0; ok && i < MR_COUNT(settings); i++) {
+        ok = mr_settings_add(&cluster->settings, mr_str_of(settings[i]), err);
+    }
+    free(brokers);
+    return ok;
+}
+
+mr_cluster *mr_cluster_create_local(mr_error *err) {
+    mr_cluster *cluster = mr_cluster_create(&(mr_cluster_options){0}, &(mr_settings){0}, err);
+    if (!cluster || start_local(cluster, err)) return cluster;
+    mr_cluster_destroy(cluster);
+    return NULL;
+}
+
+void mr_cluster_destroy(mr_cluster *cluster) {
+    if (!cluster) return;
+    if (cluster->local) rd_kafka_mock_cluster_destroy(cluster->local);
+    if (cluster->admin) rd_kafka_destroy(cluster->admin);
+    for (int i = 0; i < MR_N_TOPICS; i++) free(cluster->names[i]);
+    free(cluster->group);
+    mr_settings_free(&cluster->settings);
+    free(cluster);
+}
+
+/* ---- Topics ---- */
+
+bool mr_cluster_open(mr_cluster *cluster, mr_topic topic, bool create, mr_error *err) {
+    if (cluster->n_partitions[topic] > 0) return true;
+    mr_topic_plan plan = {cluster->names[topic],
+                          create ? MR_MIN(cluster->new_partitions, kinds[topic].max_partitions) : 0,
+                          kinds[topic].retention};
+    return make_admin(cluster, err) && mr_admin_open_topic(cluster->admin, &plan, cluster->timeout_ms,
+                                                           &cluster->n_partitions[topic], err);
+}
+
+mr_topics mr_cluster_topics(const mr_cluster *cluster) {
+    mr_topics topics;
+    for (int i = 0; i < MR_N_TOPICS; i++) topics.name[i] = cluster->names[i];
+    return topics;
+}
+
+int mr_cluster_partitions(const mr_cluster *cluster, mr_topic topic) {
+    return cluster->n_partitions[topic];
+}
+
+const char *mr_cluster_group(const mr_cluster *cluster) {
+    return cluster->group;
+}
+
+int mr_cluster_timeout_ms(const mr_cluster *cluster) {
+    return cluster->timeout_ms;
+}
+
+int64_t *mr_cluster_end_offsets(mr_cluster *cluster, mr_topic topic, mr_error *err) {
+    int count = cluster->n_partitions[topic];
+    int64_t *offsets = mr_alloc((size_t)count, sizeof *offsets);
+    if (mr_admin_end_offsets(cluster->admin, cluster->names[topic], count, cluster->timeout_ms, offsets,
+                             err)) {
+        return offsets;
+    }
+    free(offsets);
+    return NULL;
+}
+
+/* ---- Clients ---- */
+
+mr_consumer *mr_cluster_consumer(const mr_cluster *cluster, mr_waker *waker, mr_error *err) {
+    mr_consumer_options options = {.topic = cluster->names[MR_TOPIC_JOBS],
+                                   .n_partitions = cluster->n_partitions[MR_TOPIC_JOBS],
+                                   .alone = cluster->local != NULL, /* where joining takes seconds */
+                                   .wake = mr_waker_wake,
+                                   .wake_context = waker};
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    mr_consumer_defaults(conf, options.n_partitions);
+    mr_settings_apply(&cluster->settings, conf);
+    rd_kafka_conf_set(conf, "group.id", cluster->group, NULL, 0);
+    return mr_consumer_create(conf, &options, err);
+}
+
+mr_producer *mr_cluster_producer(const mr_cluster *cluster, const char *transactional_id, mr_error *err) {
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    mr_producer_defaults(conf);
+    mr_settings_apply(&cluster->settings, conf);
+    rd_kafka_conf_set(conf, "transactional.id", transactional_id, NULL, 0);
+    return mr_producer_create(conf, err);
+}
+
+mr_reader *mr_cluster_reader(const mr_cluster *cluster, mr_topic topic, const int64_t *offsets,
+                             size_t n_offsets, mr_waker *waker, mr_error *err) {
+    mr_reader_options options = {.topic = cluster->names[topic],
+                                 .n_partitions = cluster->n_partitions[topic],
+                                 .offsets = offsets,
+                                 .n_offsets = n_offsets,
+                                 .wake = waker ? mr_waker_wake : NULL,
+                                 .wake_context = waker};
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    mr_reader_defaults(conf);
+    mr_settings_apply(&cluster->settings, conf);
+    return mr_reader_create(conf, &options, err);
+}

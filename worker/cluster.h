@@ -1,0 +1,53 @@
+/* One queue on one Kafka cluster: its topics, and the clients that use them. */
+#pragma once
+
+#include "consumer/consumer.h"
+#include "consumer/reader.h"
+#include "producer/producer.h"
+#include "worker/settings.h"
+#include "worker/topics.h"
+#include "worker/waker.h"
+
+#define MR_DEFAULT_PREFIX "millrace"
+#define MR_DEFAULT_PARTITIONS 64
+#define MR_DEFAULT_CONNECT_TIMEOUT_S 15
+
+/* Zero or NULL picks the default. */
+typedef struct {
+    const char *prefix;
+    mr_topics topics;  /* default: "<prefix>.jobs" and so on */
+    const char *group; /* default: the prefix */
+    int partitions;    /* of a jobs topic that has to be created */
+    int connect_timeout_s;
+} mr_cluster_options;
+
+typedef struct mr_cluster mr_cluster;
+
+/* Takes what `settings` owns, which names the brokers. It connects to nothing yet. */
+mr_cluster *mr_cluster_create(const mr_cluster_options *options, mr_settings *settings, mr_error *err);
+
+/* Starts librdkafka's in-process broker on loopback, with every topic open and of one partition. It keeps
+ * only the last 5 MiB of each, and has no real transactions: see local.h. */
+mr_cluster *mr_cluster_create_local(mr_error *err);
+
+/* After the clients that it made. */
+void mr_cluster_destroy(mr_cluster *cluster);
+
+/* Waits for the brokers, up to the timeout, and finds the topic. If it is missing and `create` is set,
+ * creates it. A topic is opened before it is used. */
+bool mr_cluster_open(mr_cluster *cluster, mr_topic topic, bool create, mr_error *err);
+
+mr_topics mr_cluster_topics(const mr_cluster *cluster);
+int mr_cluster_partitions(const mr_cluster *cluster, mr_topic topic);
+const char *mr_cluster_group(const mr_cluster *cluster);
+int mr_cluster_timeout_ms(const mr_cluster *cluster);
+
+/* For each partition, an offset that no later transaction's records lie below. Release with free(). */
+int64_t *mr_cluster_end_offsets(mr_cluster *cluster, mr_topic topic, mr_error *err);
+
+/* A member of the group, on the jobs topic. */
+mr_consumer *mr_cluster_consumer(const mr_cluster *cluster, mr_waker *waker, mr_error *err);
+mr_producer *mr_cluster_producer(const mr_cluster *cluster, const char *transactional_id, mr_error *err);
+/* The offsets and the waker may be NULL. */
+mr_reader *mr_cluster_reader(const mr_cluster *cluster, mr_topic topic, const int64_t *offsets,
+                             size_t n_offsets, mr_waker *waker, mr_error *err);

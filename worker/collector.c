@@ -1,0 +1,100 @@
+#include "worker/collector.h"
+
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "base/limits_queue.h"
+#include "base/progress.h"
+#include "schemas/result.h"
+#include "worker/headers.h"
+#include "worker/order.h"
+
+#define MAX_RECORDS_PER_READ 4096
+
+struct mr_collector {
+    const char *batch;
+    mr_output *output;
+    mr_codec *codec;
+    mr_order *order;
+    mr_progress *progress;
+    mr_tally tally;
+    mr_buf line;
+};
+
+mr_collector *mr_collector_create(const char *batch, mr_output *output, bool in_order, mr_error *err) {
+    mr_codec *codec = mr_codec_create(MR_FORMAT_JSON, err);
+    if (!codec) return NULL;
+    mr_collector *collector = mr_alloc(1, sizeof *collector);
+    *collector = (mr_collector){.batch = batch,
+                                .output = output,
+                                .codec = codec,
+                                .order = mr_order_create(output, in_order),
+                                .progress = mr_progress_create("answered", MR_PROGRESS_ROWS, 0, 0)};
+    return collector;
+}
+
+void mr_collector_destroy(mr_collector *collector) {
+    if (!collector) return;
+    mr_progress_destroy(collector->progress);
+    mr_order_destroy(collector->order);
+    mr_codec_destroy(collector->codec);
+    mr_buf_free(&collector->line);
+    free(collector);
+}
+
+void mr_collector_set_total(mr_collector *collector, int64_t jobs) {
+    mr_progress_set_total(collector->progress, jobs);
+}
+
+static bool add(mr_collector *collector, const rd_kafka_message_t *record, mr_error *err) {
+    rd_kafka_headers_t *headers = NULL;
+    if (rd_kafka_message_headers(record, &headers)) return true;
+    int64_t row = mr_header_number(headers, MR_HEADER_ROW);
+    if (row < 0 || row >= MR_MAX_BATCH_JOBS ||
+        !mr_str_is(mr_header_text(headers, MR_HEADER_BATCH), collector->batch)) {
+        return true;
+    }
+    mr_result_summary summary;
+    collector->line.size = 0;
+    if (!mr_result_to_json(collector->codec, (mr_str){record->payload, record->len}, &collector->line,
+                           &summary, err)) {
+        return mr_fail_in(err, "%s, partition %d, offset %" PRId64, rd_kafka_topic_name(record->rkt),
+                          record->partition, record->offset);
+    }
+    if (mr_output_is_terminal(collector->output)) mr_progress_clear(collector->progress);
+    bool is_new = false;
+    if (!mr_order_add(collector->order, row, mr_buf_str(&collector->line), &is_new, err)) return false;
+    if (!is_new) return true;
+
+    mr_tally *tally = &collector->tally;
+    tally->results++;
+    tally->failed += summary.failed;
+    tally->prompt_tokens += summary.prompt_tokens;
+    tally->completion_tokens += summary.completion_tokens;
+    if (summary.failed) mr_progress_set_suffix(collector->progress, "%" PRId64 " failed", tally->failed);
+    return true;
+}
+
+bool mr_collector_read(mr_collector *collector, mr_reader *reader, int timeout_ms, bool *has_more,
+                       mr_error *err) {
+    int count = 0;
+    for (; count < MAX_RECORDS_PER_READ; count++) {
+        const rd_kafka_message_t *record = NULL;
+        if (!mr_reader_next(reader, count ? 0 : timeout_ms, &record, err)) return false;
+        if (!record) break;
+        if (!add(collector, record, err)) return false;
+    }
+    *has_more = count == MAX_RECORDS_PER_READ;
+    if (!mr_output_flush(collector->output, err)) return false;
+    mr_progress_update(collector->progress, collector->tally.results);
+    return true;
+}
+
+bool mr_collector_finish(mr_collector *collector, mr_error *err) {
+    mr_progress_clear(collector->progress);
+    return mr_order_finish(collector->order, err) && mr_output_finish(collector->output, err);
+}
+
+mr_tally mr_collector_tally(const mr_collector *collector) {
+    return collector->tally;
+}

@@ -1,0 +1,29 @@
+/* Picks one batch's results out of the results topic, and writes them as JSON Lines, under a progress bar. */
+#pragma once
+
+#include "consumer/reader.h"
+#include "worker/output.h"
+
+typedef struct {
+    int64_t results, failed;
+    int64_t prompt_tokens, completion_tokens;
+} mr_tally;
+
+typedef struct mr_collector mr_collector;
+
+/* `batch` and `output` outlive it. */
+mr_collector *mr_collector_create(const char *batch, mr_output *output, bool in_order, mr_error *err);
+void mr_collector_destroy(mr_collector *collector);
+
+/* For the progress bar. */
+void mr_collector_set_total(mr_collector *collector, int64_t jobs);
+
+/* Takes some of what the reader has, waiting up to `timeout_ms` for the first. *has_more is true if it
+ * stopped early, so that the caller may look to other things. */
+bool mr_collector_read(mr_collector *collector, mr_reader *reader, int timeout_ms, bool *has_more,
+                       mr_error *err);
+
+/* Writes the results that were waiting for missing ones, and finishes the output. */
+bool mr_collector_finish(mr_collector *collector, mr_error *err);
+
+mr_tally mr_collector_tally(const mr_collector *collector);

@@ -1,0 +1,120 @@
+#include "worker/local.h"
+
+#include "base/limits_queue.h"
+#include "worker/feed.h"
+
+#define BATCH "local"
+#define BROKER_BYTES (5 << 20)
+#define RECORD_BYTES 1000000   /* librdkafka's message.max.bytes */
+#define ROW_OVERHEAD_BYTES 256 /* a job's headers and framing, at most */
+#define JOB_WINDOW_BYTES (2 << 20)
+#define RESULT_WINDOW_BYTES (1 << 20)
+#define MAX_WAIT_MS 1000
+
+/* Each bound can be passed by one record, and a fetch starts at the beginning of a batch of records. */
+_Static_assert(JOB_WINDOW_BYTES + 2 * RECORD_BYTES < BROKER_BYTES, "the broker could drop jobs");
+_Static_assert(RESULT_WINDOW_BYTES + MR_MAX_TRANSACTION_BYTES + 2 * RECORD_BYTES < BROKER_BYTES,
+               "the broker could drop results");
+
+typedef struct {
+    mr_lines *lines;
+    mr_waker *waker;
+    mr_cluster *cluster;
+    mr_feed *feed;
+    mr_producer *producer;
+    mr_service *service;
+    mr_reader *reader;
+    mr_collector *collector;
+    int64_t fed_rows, fed_bytes;
+    bool has_fed_all;
+    int64_t collected_bytes; /* of results, when the collector last had them all */
+} local_run;
+
+static bool begin(local_run *run, mr_engine *engine, mr_format format, mr_output *output, mr_error *err) {
+    if (!(run->waker = mr_waker_create(err)) || !(run->cluster = mr_cluster_create_local(err))) return false;
+    /* Lines go as they are: making them Avro would only have them decoded twice. */
+    mr_feed_options feeding = {BATCH, mr_cluster_topics(run->cluster).name[MR_TOPIC_JOBS], 1, MR_FORMAT_JSON};
+    mr_service_options working = {.format = format};
+    return (run->feed = mr_feed_create(run->lines, &feeding, err)) &&
+           (run->producer = mr_cluster_producer(run->cluster, BATCH, err)) &&
+           (run->reader = mr_cluster_reader(run->cluster, MR_TOPIC_RESULTS, NULL, 0, run->waker, err)) &&
+           (run->service = mr_service_create(&working, run->cluster, engine, run->waker, err)) &&
+           (run->collector = mr_collector_create(BATCH, output, true, err));
+}
+
+static mr_worker_totals worker_totals(const local_run *run) {
+    return mr_worker_get_totals(mr_service_worker(run->service));
+}
+
+/* 0 until the window is half empty, so that it is filled in few transactions. */
+static size_t room_for_jobs(const local_run *run) {
+    mr_worker_totals totals = worker_totals(run);
+    int64_t waiting =
+        run->fed_bytes - totals.taken_bytes + (run->fed_rows - totals.taken_jobs) * ROW_OVERHEAD_BYTES;
+    return run->has_fed_all || waiting > JOB_WINDOW_BYTES / 2 ? 0 : (size_t)(JOB_WINDOW_BYTES - waiting);
+}
+
+/* *is_starved: there is still room, but the input has nothing for now. */
+static bool feed(local_run *run, bool *is_starved, mr_error *err) {
+    size_t room = room_for_jobs(run);
+    *is_starved = false;
+    if (room == 0) return true;
+    mr_chunk *chunk = mr_feed_next(run->feed, room, 0, err);
+    if (!chunk) return false;
+    mr_transaction transaction = {.records = chunk->records, .n_records = chunk->count};
+    if (chunk->count > 0) {
+        while (!mr_producer_prepare(run->producer, err)) {
+            if (err->status != MR_UNAVAILABLE) return false;
+        }
+        if (!mr_producer_commit(run->producer, &transaction, err)) return false;
+    }
+    run->fed_rows = chunk->total_rows;
+    run->fed_bytes = chunk->total_bytes;
+    run->has_fed_all = chunk->is_last;
+    if (chunk->is_last) mr_collector_set_total(run->collector, chunk->total_rows);
+    *is_starved = chunk->count == 0 && !chunk->is_last;
+    return true;
+}
+
+static bool work(local_run *run, int *wait_ms, mr_error *err) {
+    mr_outbox_totals committed = worker_totals(run).committed;
+    if (mr_collector_tally(run->collector).results == committed.jobs) {
+        run->collected_bytes = committed.result_bytes;
+    }
+    *wait_ms = MAX_WAIT_MS;
+    return committed.result_bytes - run->collected_bytes > RESULT_WINDOW_BYTES ||
+           mr_worker_step(mr_service_worker(run->service), wait_ms, err);
+}
+
+static bool answer_all(local_run *run, mr_error *err) {
+    mr_collector_set_total(run->collector, mr_lines_count(run->lines));
+    for (;;) {
+        bool is_starved = false, has_more = false;
+        int wait_ms = 0;
+        if (!feed(run, &is_starved, err) ||
+            !mr_collector_read(run->collector, run->reader, 0, &has_more, err)) {
+            return false;
+        }
+        if (run->has_fed_all && mr_collector_tally(run->collector).results == run->fed_rows) return true;
+        if (!work(run, &wait_ms, err)) return false;
+        bool can_feed = !is_starved && room_for_jobs(run) > 0;
+        if (wait_ms == 0 || has_more || can_feed) continue;
+        mr_waker_wait(run->waker, is_starved ? mr_lines_fd(run->lines) : -1, wait_ms);
+    }
+}
+
+bool mr_local_run(mr_engine *engine, mr_format format, mr_lines *lines, mr_output *output, mr_tally *tally,
+                  mr_error *err) {
+    local_run run = {.lines = lines};
+    bool ok = begin(&run, engine, format, output, err) && answer_all(&run, err) &&
+              mr_collector_finish(run.collector, err);
+    if (ok) *tally = mr_collector_tally(run.collector);
+    mr_collector_destroy(run.collector);
+    mr_service_destroy(run.service);
+    mr_reader_destroy(run.reader);
+    mr_producer_destroy(run.producer);
+    mr_feed_destroy(run.feed);
+    mr_cluster_destroy(run.cluster);
+    mr_waker_destroy(run.waker);
+    return ok;
+}

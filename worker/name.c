@@ -1,0 +1,24 @@
+#include "worker/name.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/buf.h"
+#include "base/limits_queue.h"
+
+#define ALLOWED "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+
+bool mr_name_check(const char *name, const char *what, mr_error *err) {
+    size_t size = strlen(name);
+    if (size <= MR_MAX_NAME_BYTES && strspn(name, ALLOWED) == size && strspn(name, ".") < size) return true;
+    return mr_fail(err, MR_BAD_USAGE, "\"%.64s\" cannot be %s: use 1 to %d letters, digits, '.', '_' and '-'",
+                   name, what, MR_MAX_NAME_BYTES);
+}
+
+char *mr_name_unique(const char *stem) {
+    uint64_t bits = 0;
+    ssize_t got = getrandom(&bits, sizeof bits, 0); /* so few bytes always come whole */
+    (void)got;
+    return mr_sprintf("%s-%012" PRIx64, stem, bits >> 16);
+}

@@ -1,0 +1,128 @@
+#include "worker/order.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+
+#define RECLAIM_BYTES (16 << 20)
+
+typedef struct {
+    int64_t end; /* of the line in the spool, plus 1 so that it is never 0 */
+    int64_t size;
+} entry;
+
+struct mr_order {
+    mr_output *output;
+    bool in_order;
+    int64_t next_row; /* all below it have been passed on */
+    int64_t end_row;  /* none from it on is in the index */
+    char *where;      /* for messages */
+    int index, spool; /* -1 until a row comes early */
+    int64_t spool_bytes;
+    int64_t mark_bytes, mark_row; /* the spool below mark_bytes holds only rows below mark_row */
+    mr_buf line;
+};
+
+static const char *temporary_folder(void) {
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : "/tmp";
+}
+
+mr_order *mr_order_create(mr_output *output, bool in_order) {
+    mr_order *order = mr_alloc(1, sizeof *order);
+    *order = (mr_order){.output = output,
+                        .in_order = in_order,
+                        .where = mr_sprintf("a temporary file in %s (TMPDIR)", temporary_folder()),
+                        .index = -1,
+                        .spool = -1};
+    return order;
+}
+
+void mr_order_destroy(mr_order *order) {
+    if (!order) return;
+    if (order->index >= 0) close(order->index);
+    if (order->spool >= 0) close(order->spool);
+    mr_buf_free(&order->line);
+    free(order->where);
+    free(order);
+}
+
+static bool open_file(const mr_order *order, int *fd, mr_error *err) {
+    if (*fd >= 0) return true;
+    char *path = mr_sprintf("%s/millrace-XXXXXX", temporary_folder());
+    *fd = mkostemp(path, O_CLOEXEC);
+    bool ok = (*fd >= 0 && unlink(path) == 0) || mr_file_fail(err, "make", order->where);
+    free(path);
+    return ok;
+}
+
+static bool look_up(const mr_order *order, int64_t row, entry *found, mr_error *err) {
+    *found = (entry){0};
+    return row >= order->end_row || mr_file_read_at(order->index, order->where, (uint64_t)row * sizeof *found,
+                                                    sizeof *found, found, err);
+}
+
+static bool set_aside(mr_order *order, int64_t row, mr_str line, mr_error *err) {
+    if (!open_file(order, &order->index, err) || !open_file(order, &order->spool, err) ||
+        !mr_file_write_all(order->spool, order->where, line.data, line.size, err)) {
+        return false;
+    }
+    order->spool_bytes += (int64_t)line.size;
+    order->end_row = MR_MAX(order->end_row, row + 1);
+    entry place = {order->spool_bytes + 1, (int64_t)line.size};
+    if (lseek(order->index, row * (off_t)sizeof place, SEEK_SET) < 0) {
+        return mr_file_fail(err, "write", order->where);
+    }
+    return mr_file_write_all(order->index, order->where, &place, sizeof place, err);
+}
+
+static bool pass_on(mr_order *order, entry place, mr_error *err) {
+    if (!order->in_order) return true; /* it went when it came */
+    size_t size = (size_t)place.size;
+    order->line.size = 0;
+    char *text = mr_buf_extend(&order->line, size);
+    return mr_file_read_at(order->spool, order->where, (uint64_t)(place.end - 1) - size, size, text, err) &&
+           mr_output_add(order->output, (mr_str){text, size}, err);
+}
+
+static bool pass_on_waiting(mr_order *order, bool past_gaps, mr_error *err) {
+    for (; order->next_row < order->end_row; order->next_row++) {
+        entry place;
+        if (!look_up(order, order->next_row, &place, err)) return false;
+        if (!place.end && !past_gaps) break;
+        if (place.end && !pass_on(order, place, err)) return false;
+    }
+    return true;
+}
+
+/* Where the file system cannot do this, the files are merely larger. */
+static void reclaim(mr_order *order) {
+    if (order->next_row < order->mark_row || order->spool_bytes - order->mark_bytes < RECLAIM_BYTES) return;
+    int mode = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+    (void)fallocate(order->spool, mode, 0, order->mark_bytes);
+    (void)fallocate(order->index, mode, 0, order->next_row * (off_t)sizeof(entry));
+    order->mark_bytes = order->spool_bytes;
+    order->mark_row = order->end_row;
+}
+
+bool mr_order_add(mr_order *order, int64_t row, mr_str line, bool *is_new, mr_error *err) {
+    entry place = {0};
+    if (row > order->next_row && !look_up(order, row, &place, err)) return false;
+    *is_new = row >= order->next_row && !place.end;
+    if (!*is_new) return true;
+
+    bool is_early = row > order->next_row;
+    if (is_early && order->in_order) return set_aside(order, row, line, err);
+    if (!mr_output_add(order->output, line, err)) return false;
+    if (is_early) return set_aside(order, row, MR_STR(""), err);
+    order->next_row++;
+    if (!pass_on_waiting(order, false, err)) return false;
+    reclaim(order);
+    return true;
+}
+
+bool mr_order_finish(mr_order *order, mr_error *err) {
+    return !order->in_order || pass_on_waiting(order, true, err);
+}

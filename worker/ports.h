@@ -1,0 +1,40 @@
+/* All that a worker touches outside itself. service.h joins it to Kafka, the engine and the clock;
+ * tests/sim joins it to seeded stand-ins. */
+#pragma once
+
+#include "consumer/port.h"
+#include "engine/engine.h"
+#include "producer/producer.h"
+
+/* As mr_producer_prepare and mr_producer_commit, with the bookmarks as the group's offsets. */
+typedef struct {
+    bool (*prepare)(void *self, mr_error *err);
+    bool (*commit)(void *self, mr_record *records, size_t n_records, const mr_bookmark *bookmarks,
+                   size_t n_bookmarks, mr_error *err);
+    size_t max_record_bytes;
+    void *self;
+} mr_producer_port;
+
+/* As the functions of engine.h. A poll never waits. */
+typedef struct {
+    void (*submit)(void *self, mr_request *request, void *tag); /* only below capacity */
+    void (*cancel)(void *self, const void *tag);
+    bool (*poll)(void *self, void **tag, mr_completion *completion);
+    mr_engine_stats (*stats)(void *self);
+    size_t capacity;
+    const char *fingerprint, *kernels;
+    int threads;
+    void *self;
+} mr_engine_port;
+
+typedef struct {
+    int64_t (*now_ms)(void); /* never goes back */
+    int64_t (*unix_ms)(void);
+} mr_clock_port;
+
+typedef struct {
+    mr_consumer_port consumer;
+    mr_producer_port producer;
+    mr_engine_port engine;
+    mr_clock_port clock;
+} mr_worker_ports;

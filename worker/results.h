@@ -1,0 +1,16 @@
+/* Reads one batch's results from a cluster. The batch is complete when its manifest is sealed and each of
+ * its rows has a result. */
+#pragma once
+
+#include "worker/cluster.h"
+#include "worker/collector.h"
+
+typedef struct {
+    const char *batch;
+    bool in_order;
+    bool wait; /* until the batch is complete; otherwise it reads what is there now */
+} mr_results_options;
+
+/* Fails for a batch that is not complete, after it has written all that there is. */
+bool mr_results_collect(mr_cluster *cluster, const mr_results_options *options, mr_output *output,
+                        mr_tally *tally, mr_error *err);
