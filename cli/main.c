@@ -12,6 +12,10 @@
 /* In the order that --help lists them, one a line. */
 // clang-format off
 static const mr_command *const commands[] = {
+    &mr_command_batch,
+    &mr_command_work,
+    &mr_command_submit,
+    &mr_command_results,
     &mr_command_generate,
     &mr_command_tokenize,
     &mr_command_pull,
