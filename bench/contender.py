@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -11,7 +12,7 @@ import urllib.request
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -89,10 +90,12 @@ class Process:
                 self.peak_bytes = usage.ru_maxrss * 1024
         return self._child.returncode is not None
 
-    def failure(self) -> BenchError:
+    def log(self) -> str:
         self._log.seek(0)
-        tail = self._log.read()[-3000:].decode(errors="replace")
-        return BenchError(f"{self.name} ended with status {self._child.returncode}:\n{tail}")
+        return self._log.read().decode(errors="replace")
+
+    def failure(self) -> BenchError:
+        return BenchError(f"{self.name} ended with status {self._child.returncode}:\n{self.log()[-3000:]}")
 
     def finish(self, needs: "Process | None" = None) -> None:
         """Waits for it to succeed, unless a process that it depends on ends first."""
@@ -118,37 +121,31 @@ class Millrace:
         return " ".join(["real Kafka" if self.brokers else "in-process broker", *self.flags])
 
     def run(self, jobs: Sequence[Job]) -> Run:
-        if self.brokers:
-            return self._run_on_cluster(jobs, self.brokers)
-        # A batch of one token takes the time to start and stop. The lesser of two errs against us.
-        start_seconds = min(self.batch([WARM_UP]).seconds for _ in range(2))
-        whole = self.batch(jobs)
-        if whole.seconds <= start_seconds:
-            raise BenchError("the jobs took no longer than starting does: raise --jobs")
-        return Run(whole.seconds - start_seconds, whole.peak_bytes)
+        engine = ["-m", str(self.model), "-t", str(len(self.cpus)), *self.flags]
+        if not self.brokers:
+            whole, log = self._batch(jobs, engine)
+            loaded = re.search(r"loaded .* in ([\d.]+) s", log)
+            if not loaded:
+                raise BenchError(f"millrace did not log how long the model took to load:\n{log}")
+            return Run(whole.seconds - float(loaded[1]), whole.peak_bytes)
 
-    def _run_on_cluster(self, jobs: Sequence[Job], brokers: str) -> Run:
-        cluster = ["--brokers", brokers, "--topic-prefix", f"millrace-bench-{uuid.uuid4().hex[:8]}"]
-        with Process([self.binary, "work", *self._engine_flags(), *cluster], self.cpus) as worker:
-            self.batch([WARM_UP], cluster, worker)
-            seconds = self.batch(jobs, cluster, worker).seconds
-        return Run(seconds, worker.peak_bytes)
+        cluster = ["--brokers", self.brokers, "--topic-prefix", f"millrace-bench-{uuid.uuid4().hex[:8]}"]
+        with Process([self.binary, "work", *engine, *cluster], self.cpus) as worker:
+            self._batch([WARM_UP], cluster, worker)
+            whole, _ = self._batch(jobs, cluster, worker)
+        return Run(whole.seconds, worker.peak_bytes)
 
-    def _engine_flags(self) -> list[str]:
-        return ["-m", str(self.model), "-t", str(len(self.cpus)), *self.flags]
-
-    def batch(self, jobs: Sequence[Job], cluster: Sequence[str] = (), worker: Process | None = None) -> Run:
-        """Times one whole `millrace batch`, which has its own engine unless it is given a cluster."""
-        flags = cluster or self._engine_flags()
+    def _batch(self, jobs: Sequence[Job], flags: list[str], worker: Process | None = None) -> tuple[Run, str]:
+        """Times `millrace batch` from its start to its exit, and returns its log too."""
         with tempfile.TemporaryDirectory() as folder:
             source, results = Path(folder, "jobs.jsonl"), Path(folder, "results.jsonl")
             source.write_text("".join(json.dumps(job) + "\n" for job in jobs))
             started = time.monotonic()
             with Process([self.binary, "batch", source, "-o", results, *flags], self.cpus) as batch:
                 batch.finish(needs=worker)
-            seconds = time.monotonic() - started
+                seconds, log = time.monotonic() - started, batch.log()
             check_counts(self.name, jobs, [json.loads(line) for line in results.read_bytes().splitlines()])
-        return Run(seconds, batch.peak_bytes)
+        return Run(seconds, batch.peak_bytes), log
 
 
 @dataclass(frozen=True)
@@ -159,6 +156,7 @@ class Server:
     url: str  # up to and including /v1
     model: str
     in_flight: int
+    extra: dict[str, object] = field(default_factory=dict)  # more fields for each request
 
     @property
     def settings(self) -> str:
@@ -174,7 +172,8 @@ class Server:
         return Run(seconds, None)
 
     def _complete(self, job: Job) -> dict[str, Any]:
-        body = {"model": self.model, **{field: value for field, value in job.items() if field != "id"}}
+        body = {"model": self.model, **job, **self.extra}
+        del body["id"]
         url = f"{self.url.rstrip('/')}/completions"
         request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
         try:

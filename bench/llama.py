@@ -27,6 +27,10 @@ BUILD_OPTIONS = [
     "-DLLAMA_USE_PREBUILT_UI=OFF",
 ]
 
+# Random weights would pick lone bytes, and the server fails a request whose text is not UTF-8. Banning their
+# tokens costs it 128 additions a step.
+ASCII_ONLY: dict[str, object] = {"logit_bias": [[byte, False] for byte in range(128, 256)]}
+
 
 def download(source: Path) -> None:
     with tempfile.TemporaryDirectory(dir=source.parent) as folder:
@@ -97,9 +101,8 @@ class Llama:
                 if process.has_ended():
                     raise process.failure()
                 time.sleep(0.1)
-            seconds = (
-                Server(self.name, f"http://127.0.0.1:{port}/v1", self.model.name, in_flight).run(jobs).seconds
-            )
+            server = Server(self.name, f"http://127.0.0.1:{port}/v1", self.model.name, in_flight, ASCII_ONLY)
+            seconds = server.run(jobs).seconds
         return Run(seconds, process.peak_bytes)
 
     def _command(self, jobs: Sequence[Job], port: int, in_flight: int) -> list[str]:

@@ -44,7 +44,7 @@ def test_a_peer_that_does_less_work_is_refused(peer_url):
 
 
 def test_millrace_does_exactly_the_work_asked_for(millrace, tiny_model):
-    run = Millrace(millrace, tiny_model, CPUS, [], None).batch(make_jobs.jobs("mixed", 3))
+    run = Millrace(millrace, tiny_model, CPUS, [], None).run(make_jobs.jobs("mixed", 3))
     assert run.peak_bytes > tiny_model.stat().st_size
 
 
