@@ -250,7 +250,7 @@ bool mr_job_encode(mr_codec *codec, const mr_job *job, mr_buf *out, mr_error *er
     if (!check_id(job->request.id, err) || !mr_request_check(&job->request, err)) return false;
     json_t *metadata = NULL;
     if (job->metadata.data) {
-        mr_span span = mr_scan_measure(job->metadata);
+        mr_json_span span = mr_scan_measure(job->metadata);
         metadata = mr_metadata_from_json(&span, err);
         if (!metadata) return mr_fail_in(err, "metadata");
     }

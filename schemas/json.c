@@ -56,7 +56,7 @@ mr_str mr_json_str(const json_t *value) {
     return (mr_str){json_string_value(value), json_string_length(value)};
 }
 
-static bool check_span(const mr_span *span, size_t max_values, mr_error *err) {
+static bool check_span(const mr_json_span *span, size_t max_values, mr_error *err) {
     if (span->depth > MR_MAX_NESTING) {
         return mr_fail(err, MR_JOB_TOO_LONG, "it nests %zu deep, but the limit is %d", span->depth,
                        MR_MAX_NESTING);
@@ -85,7 +85,7 @@ static bool explain(const json_error_t *error, mr_error *err) {
     }
 }
 
-json_t *mr_json_parse(const mr_span *span, size_t max_values, size_t flags, mr_error *err) {
+json_t *mr_json_parse(const mr_json_span *span, size_t max_values, size_t flags, mr_error *err) {
     if (!check_span(span, max_values, err)) return NULL;
     json_error_t error = {0};
     json_t *value = json_loadb(span->text.data, span->text.size,

@@ -25,7 +25,7 @@ mr_str mr_json_str(const json_t *value);
 
 /* Parses one value, within MR_MAX_NESTING and `max_values`, refusing duplicate keys. `flags` are
  * jansson's: JSON_ALLOW_NUL, JSON_DECODE_INT_AS_REAL. */
-json_t *mr_json_parse(const mr_span *span, size_t max_values, size_t flags, mr_error *err);
+json_t *mr_json_parse(const mr_json_span *span, size_t max_values, size_t flags, mr_error *err);
 
 /* Compact. Numbers get up to 15 digits, which prints those made here exactly, and no longer. */
 void mr_json_print(mr_buf *out, const json_t *value);

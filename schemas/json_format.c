@@ -3,7 +3,7 @@
 #include "schemas/metadata.h"
 
 /* The digits are copied, not converted, so an id may be an integer of any size. */
-static json_t *parse_id(const mr_span *span, size_t max_values, mr_error *err) {
+static json_t *parse_id(const mr_json_span *span, size_t max_values, mr_error *err) {
     json_t *id = mr_json_parse(span, max_values, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, err);
     if (!json_is_real(id)) return id;
     json_t *digits = mr_json_bytes(span->text);
@@ -12,14 +12,14 @@ static json_t *parse_id(const mr_span *span, size_t max_values, mr_error *err) {
     return is_integer ? digits : id;
 }
 
-static json_t *parse_field(const char *name, const mr_span *span, size_t max_values, mr_error *err) {
+static json_t *parse_field(const char *name, const mr_json_span *span, size_t max_values, mr_error *err) {
     if (mr_str_is(span->text, "null")) return json_null();
     if (strcmp(name, "id") == 0) return parse_id(span, max_values, err);
     if (strcmp(name, "metadata") == 0) return mr_metadata_from_json(span, err);
     return mr_json_parse(span, max_values, JSON_ALLOW_NUL, err);
 }
 
-static bool read_field(mr_reading *reading, const char *name, const mr_span *span, mr_error *err) {
+static bool read_field(mr_reading *reading, const char *name, const mr_json_span *span, mr_error *err) {
     if (!mr_reading_wants(reading, name)) return true;
     if (json_object_get(reading->fields, name)) {
         return mr_fail(err, MR_BAD_JOB, "duplicate field \"%.64s\": give each field once", name);

@@ -16,7 +16,7 @@ static void free_parts(parts *metadata) {
 }
 
 /* Parsing only checks the numbers: as reals, integers of any length pass. The caller frees the parts. */
-static bool split(const mr_span *span, parts *out, mr_error *err) {
+static bool split(const mr_json_span *span, parts *out, mr_error *err) {
     out->json_keys = mr_json_made(json_object());
     out->map = mr_json_parse(span, MR_MAX_FIELD_VALUES, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, err);
     if (!out->map) return false;
@@ -63,7 +63,7 @@ static json_t *join(const parts *metadata, mr_error *err) {
     return joined;
 }
 
-json_t *mr_metadata_from_json(const mr_span *span, mr_error *err) {
+json_t *mr_metadata_from_json(const mr_json_span *span, mr_error *err) {
     parts metadata = {0};
     json_t *text = split(span, &metadata, err) ? join(&metadata, err) : NULL;
     free_parts(&metadata);
@@ -89,7 +89,7 @@ static bool read_json_keys(const json_t *list, parts *metadata, mr_error *err) {
 static json_t *join_untrusted(const parts *metadata, mr_error *err) {
     json_t *joined = join(metadata, err);
     if (!joined || !json_object_size(metadata->json_keys)) return joined;
-    mr_span span = mr_scan_measure(mr_json_str(joined));
+    mr_json_span span = mr_scan_measure(mr_json_str(joined));
     json_t *text = mr_metadata_from_json(&span, err);
     json_decref(joined);
     return text;
@@ -108,7 +108,7 @@ bool mr_metadata_from_avro(json_t *record, mr_error *err) {
 }
 
 void mr_metadata_to_avro(json_t *record) {
-    mr_span span = {.text = mr_json_str(json_object_get(record, "metadata"))};
+    mr_json_span span = {.text = mr_json_str(json_object_get(record, "metadata"))};
     if (!span.text.data) return;
     parts metadata = {0};
     mr_error err;

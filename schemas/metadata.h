@@ -12,7 +12,7 @@
 #include "schemas/json.h"
 
 /* Checks the JSON that a user wrote, and returns its canonical text as a string. */
-json_t *mr_metadata_from_json(const mr_span *span, mr_error *err);
+json_t *mr_metadata_from_json(const mr_json_span *span, mr_error *err);
 
 /* Each changes the shape of a record's metadata, in place. On failure the record is left with none. */
 bool mr_metadata_from_avro(json_t *record, mr_error *err);

@@ -29,7 +29,7 @@ static bool skip_string(mr_scan *scan) {
     return false;
 }
 
-static bool skip_nest(mr_scan *scan, mr_span *span) {
+static bool skip_nest(mr_scan *scan, mr_json_span *span) {
     size_t depth = 0;
     do {
         int c = peek(scan);
@@ -53,11 +53,11 @@ static bool skip_word(mr_scan *scan) {
     return scan->at > start;
 }
 
-static bool take_value(mr_scan *scan, mr_span *span) {
+static bool take_value(mr_scan *scan, mr_json_span *span) {
     skip_space(scan);
     size_t start = scan->at;
     int c = peek(scan);
-    *span = (mr_span){0};
+    *span = (mr_json_span){0};
     bool whole = false;
     if (c == '"') {
         whole = skip_string(scan);
@@ -108,7 +108,7 @@ bool mr_scan_is_one_value(mr_str text) {
     return peek(&scan) == END;
 }
 
-mr_span mr_scan_measure(mr_str text) {
+mr_json_span mr_scan_measure(mr_str text) {
     mr_scan scan = {.text = text};
     take_value(&scan, &scan.value);
     scan.value.text = text;

@@ -9,14 +9,14 @@ typedef struct {
     mr_str text;
     size_t depth;    /* of lists and objects */
     size_t n_values; /* inside it, with an empty list or object counted as holding one */
-} mr_span;
+} mr_json_span;
 
 /* Walks the members of one object. Starts as {.text = ...}. */
 typedef struct {
     mr_str text;
     size_t at;
     bool broken;
-    mr_span key, value; /* of the current member; the key has its quotes */
+    mr_json_span key, value; /* of the current member; the key has its quotes */
 } mr_scan;
 
 /* Moves to the next member. False at the end, and then `broken` says whether `err` was filled: the text
@@ -27,7 +27,7 @@ bool mr_scan_next(mr_scan *scan, mr_error *err);
 bool mr_scan_is_one_value(mr_str text);
 
 /* All of `text` as a span, measured by its first value. */
-mr_span mr_scan_measure(mr_str text);
+mr_json_span mr_scan_measure(mr_str text);
 
 /* Appends valid JSON without the white space between its tokens. */
 void mr_scan_compact(mr_buf *out, mr_str text);
