@@ -8,6 +8,7 @@ function(mr_test name)
 endfunction()
 
 add_subdirectory(kernels)
+add_subdirectory(sim)
 foreach(folder base model text engine schemas queue cli)
   add_subdirectory(unit/${folder})
 endforeach()
