@@ -3,6 +3,8 @@
 #include "base/alloc.h"
 #include "base/log.h"
 
+#define METADATA_TIMEOUT_MS 2000
+
 enum { GOAL_UNKNOWN = -1, GOAL_REACHED = -2 };
 
 struct mr_reader {
@@ -35,6 +37,12 @@ static bool start(mr_reader *reader, mr_error *err) {
     reader->queue = rd_kafka_queue_new(reader->client);
     if (options->wake) rd_kafka_queue_cb_event_enable(reader->queue, on_queue_event, reader);
     reader->topic = rd_kafka_topic_new(reader->client, options->topic, NULL);
+    /* A partition that starts before its leader is known waits half a second. */
+    const struct rd_kafka_metadata *metadata = NULL;
+    if (reader->topic &&
+        !rd_kafka_metadata(reader->client, 0, reader->topic, &metadata, METADATA_TIMEOUT_MS)) {
+        rd_kafka_metadata_destroy(metadata);
+    }
     for (; reader->topic && reader->n_started < options->n_partitions; reader->n_started++) {
         int at = reader->n_started;
         int64_t offset = (size_t)at < options->n_offsets ? options->offsets[at] : RD_KAFKA_OFFSET_BEGINNING;

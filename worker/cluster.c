@@ -29,7 +29,7 @@ struct mr_cluster {
     char *group;
     int new_partitions, timeout_ms;
     rd_kafka_t *admin;
-    rd_kafka_mock_cluster_t *local; /* runs inside `admin` */
+    bool is_local; /* and then the broker runs inside `admin` */
 };
 
 static bool name_topics(mr_cluster *cluster, const mr_cluster_options *options, mr_error *err) {
@@ -50,11 +50,17 @@ static bool name_topics(mr_cluster *cluster, const mr_cluster_options *options, 
     return true;
 }
 
+static void configure(const mr_cluster *cluster, rd_kafka_conf_t *conf) {
+    mr_settings_apply(&cluster->settings, conf);
+    if (cluster->is_local) rd_kafka_conf_set(conf, "allow.auto.create.topics", "true", NULL, 0);
+}
+
 static bool make_admin(mr_cluster *cluster, mr_error *err) {
     if (cluster->admin) return true;
     char reason[MR_MAX_ERROR_BYTES];
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    mr_settings_apply(&cluster->settings, conf);
+    configure(cluster, conf);
+    if (cluster->is_local) rd_kafka_conf_set(conf, "test.mock.num.brokers", "1", NULL, 0);
     cluster->admin = rd_kafka_new(RD_KAFKA_PRODUCER, conf, reason, sizeof reason);
     if (cluster->admin) return true;
     rd_kafka_conf_destroy(conf);
@@ -74,23 +80,21 @@ mr_cluster *mr_cluster_create(const mr_cluster_options *options, mr_settings *se
     return NULL;
 }
 
+/* Of the ways to run this broker, only one that lives inside a client, and whose topics are made by asking
+ * for them, is free of waits of a second. */
 static bool start_local(mr_cluster *cluster, mr_error *err) {
+    cluster->is_local = true;
     if (!make_admin(cluster, err)) return false;
-    cluster->local = rd_kafka_mock_cluster_new(cluster->admin, 1);
-    if (!cluster->local) return mr_fail(err, MR_SYSTEM, "cannot start the in-process broker on loopback");
-    for (int i = 0; i < MR_N_TOPICS; i++) {
-        cluster->n_partitions[i] = 1;
-        rd_kafka_mock_topic_create(cluster->local, cluster->names[i], 1, 1);
-    }
-    char *brokers = mr_sprintf("bootstrap.servers=%s", rd_kafka_mock_cluster_bootstraps(cluster->local));
-    /* This broker never cuts a fetch's wait short, so the wait is how late a record can be. */
-    const char *const settings[] = {brokers, "fetch.wait.max.ms=40", "compression.type=none",
-                                    "socket.nagle.disable=true"};
+    const rd_kafka_mock_cluster_t *broker = rd_kafka_handle_mock_cluster(cluster->admin);
+    char *address = mr_sprintf("bootstrap.servers=%s", rd_kafka_mock_cluster_bootstraps(broker));
+    /* It never cuts a fetch's wait short, so the wait is how late a record can be. */
+    const char *const settings[] = {address, "fetch.wait.max.ms=40", "compression.type=none"};
     bool ok = true;
     for (size_t i = 0; ok && i < MR_COUNT(settings); i++) {
         ok = mr_settings_add(&cluster->settings, mr_str_of(settings[i]), err);
     }
-    free(brokers);
+    for (int i = 0; ok && i < MR_N_TOPICS; i++) ok = mr_cluster_open(cluster, (mr_topic)i, false, err);
+    free(address);
     return ok;
 }
 
@@ -103,7 +107,6 @@ mr_cluster *mr_cluster_create_local(mr_error *err) {
 
 void mr_cluster_destroy(mr_cluster *cluster) {
     if (!cluster) return;
-    if (cluster->local) rd_kafka_mock_cluster_destroy(cluster->local);
     if (cluster->admin) rd_kafka_destroy(cluster->admin);
     for (int i = 0; i < MR_N_TOPICS; i++) free(cluster->names[i]);
     free(cluster->group);
@@ -156,12 +159,12 @@ int64_t *mr_cluster_end_offsets(mr_cluster *cluster, mr_topic topic, mr_error *e
 mr_consumer *mr_cluster_consumer(const mr_cluster *cluster, mr_waker *waker, mr_error *err) {
     mr_consumer_options options = {.topic = cluster->names[MR_TOPIC_JOBS],
                                    .n_partitions = cluster->n_partitions[MR_TOPIC_JOBS],
-                                   .alone = cluster->local != NULL, /* where joining takes seconds */
+                                   .alone = cluster->is_local, /* where joining takes seconds */
                                    .wake = mr_waker_wake,
                                    .wake_context = waker};
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     mr_consumer_defaults(conf, options.n_partitions);
-    mr_settings_apply(&cluster->settings, conf);
+    configure(cluster, conf);
     rd_kafka_conf_set(conf, "group.id", cluster->group, NULL, 0);
     return mr_consumer_create(conf, &options, err);
 }
@@ -169,7 +172,7 @@ mr_consumer *mr_cluster_consumer(const mr_cluster *cluster, mr_waker *waker, mr_
 mr_producer *mr_cluster_producer(const mr_cluster *cluster, const char *transactional_id, mr_error *err) {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     mr_producer_defaults(conf);
-    mr_settings_apply(&cluster->settings, conf);
+    configure(cluster, conf);
     rd_kafka_conf_set(conf, "transactional.id", transactional_id, NULL, 0);
     return mr_producer_create(conf, err);
 }
@@ -184,6 +187,6 @@ mr_reader *mr_cluster_reader(const mr_cluster *cluster, mr_topic topic, const in
                                  .wake_context = waker};
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     mr_reader_defaults(conf);
-    mr_settings_apply(&cluster->settings, conf);
+    configure(cluster, conf);
     return mr_reader_create(conf, &options, err);
 }

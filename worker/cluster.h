@@ -26,8 +26,8 @@ typedef struct mr_cluster mr_cluster;
 /* Takes what `settings` owns, which names the brokers. It connects to nothing yet. */
 mr_cluster *mr_cluster_create(const mr_cluster_options *options, mr_settings *settings, mr_error *err);
 
-/* Starts librdkafka's in-process broker on loopback, with every topic open and of one partition. It keeps
- * only the last 5 MiB of each, and has no real transactions: see local.h. */
+/* Starts librdkafka's in-process broker on loopback, with every topic open. It keeps only the last 5 MiB
+ * of a partition, and has no real transactions: see local.h. */
 mr_cluster *mr_cluster_create_local(mr_error *err);
 
 /* After the clients that it made. */

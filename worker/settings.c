@@ -144,6 +144,7 @@ bool mr_settings_has_brokers(const mr_settings *settings) {
 void mr_settings_apply(const mr_settings *settings, rd_kafka_conf_t *conf) {
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set(conf, "client.id", "millrace", NULL, 0);
+    rd_kafka_conf_set(conf, "socket.nagle.disable", "true", NULL, 0); /* a commit is several small requests */
     for (size_t i = 0; i < settings->count; i += 2) {
         rd_kafka_conf_set(conf, settings->pairs[i], settings->pairs[i + 1], NULL, 0);
     }
