@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/host.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/host.h"
 #include "base/log.h"
 #include "engine/model/hub.h"
 #include "engine/model/json_file.h"
@@ -34,6 +34,15 @@ static bool unwritable(mr_error *err) {
     return mr_fail_in(err, "the model cache cannot be written (MILLRACE_CACHE moves it)");
 }
 
+/* Also worth knowing before a long download. */
+static bool prepare(const char *path, mr_error *err) {
+    char *folder = mr_sprintf("%.*s", (int)(strrchr(path, '/') - path), path);
+    bool ok = mr_file_make_folders(folder, err) &&
+              (access(folder, W_OK) == 0 || mr_file_fail(err, "write", folder));
+    free(folder);
+    return ok || unwritable(err);
+}
+
 static bool convert(const char *source, mr_quant quant, const char *path, mr_error *err) {
     mr_log(MR_LOG_INFO, "converting the model to %s, once: %s", mr_quant_name(quant), path);
     mr_new_file_remove_leftovers(path);
@@ -45,8 +54,9 @@ static bool convert(const char *source, mr_quant quant, const char *path, mr_err
 
 static bool convert_once(const char *source, mr_quant quant, const char *path, mr_error *err) {
     if (mr_file_exists(path)) return true;
+    if (!prepare(path, err)) return false;
     char *lock_path = mr_sprintf("%s.lock", path);
-    int lock = mr_file_make_parent(path, err) ? mr_file_lock(lock_path, "converting the model", err) : -1;
+    int lock = mr_file_lock(lock_path, "converting the model", err);
     bool ok = lock < 0 ? unwritable(err) : mr_file_exists(path) || convert(source, quant, path, err);
     if (lock >= 0) {
         unlink(lock_path);
@@ -167,7 +177,8 @@ static bool fetch_model(mr_hub *hub, const char *snapshot, bool *is_whole, mr_er
 /* Only a whole snapshot may be cached under its commit, where every later run would trust it. */
 static char *convert_commit(mr_hub *hub, const char *cache, const char *ref, mr_quant quant, mr_error *err) {
     char *snapshot = mr_hub_snapshot(hub), *path = converted_path(cache, mr_hub_commit(hub), quant);
-    bool is_whole = true, ok = mr_file_exists(path) || fetch_model(hub, snapshot, &is_whole, err);
+    bool is_whole = true;
+    bool ok = mr_file_exists(path) || (prepare(path, err) && fetch_model(hub, snapshot, &is_whole, err));
     if (ok && !is_whole) {
         free(path);
         path = convert_folder(snapshot, quant, err);

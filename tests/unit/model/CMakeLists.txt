@@ -1,0 +1,5 @@
+mr_test(test_file mr_base)
+mr_test(test_progress mr_base)
+mr_test(test_gguf mr_model)
+mr_test(test_quantize mr_model)
+mr_test(test_safetensors mr_model)

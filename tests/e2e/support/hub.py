@@ -1,0 +1,110 @@
+"""A stand-in for the Hugging Face hub on loopback. Large files redirect to storage on a second port."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import unquote
+
+REPO = "acme/tiny"
+
+
+@dataclass
+class Exchange:
+    """A request, and the reply that it is about to get, which a test's `tamper` may change."""
+
+    method: str
+    name: str
+    request: dict[str, str]
+    at_storage: bool
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+    body: bytes = b""
+    cut_after: int | None = None
+
+
+class Hub:
+    def __init__(self) -> None:
+        self.commits: dict[str, dict[str, bytes]] = {}
+        self.refs: dict[str, str] = {}
+        self.exchanges: list[Exchange] = []
+        self.tamper: Callable[[Exchange], None] = lambda exchange: None
+        self.address = self.storage = ""
+
+    def publish(self, folder: Path, branch: str = "main") -> str:
+        files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*.*")}
+        commit = f"{len(self.commits) + 1:040x}"
+        self.commits[commit], self.refs[branch] = files, commit
+        return commit
+
+    def downloads(self, name: str) -> list[Exchange]:
+        return [x for x in self.exchanges if x.method == "GET" and x.name == name and x.status != 302]
+
+    def answer(self, method: str, path: str, request: dict[str, str], at_storage: bool) -> Exchange:
+        repo, _, rest = path[1:].partition("/resolve/")
+        revision, _, name = (unquote(part) for part in rest.partition("/"))
+        commit = self.refs.get(revision, revision)
+        x = Exchange(method, name, request, at_storage)
+        if repo != REPO:
+            x.status, x.headers = 401, {"X-Error-Code": "RepoNotFound"}
+        elif commit not in self.commits:
+            x.status, x.headers = 404, {"X-Error-Code": "RevisionNotFound"}
+        elif name not in self.commits[commit]:
+            x.status, x.headers = 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit}
+        else:
+            self.serve(x, path, commit, self.commits[commit][name])
+        self.exchanges.append(x)
+        self.tamper(x)
+        return x
+
+    def serve(self, x: Exchange, path: str, commit: str, content: bytes) -> None:
+        if not x.at_storage:
+            git_hash = hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+            x.headers = {"X-Repo-Commit": commit, "ETag": f'W/"{git_hash}"'}
+            if x.name.endswith((".safetensors", ".gguf")):
+                x.status = 302
+                x.headers["Location"] = self.storage + path
+                x.headers["X-Linked-Etag"] = f'"{hashlib.sha256(content).hexdigest()}"'
+                x.headers["X-Linked-Size"] = str(len(content))
+                return
+        start = int(x.request.get("Range", "bytes=0-")[6:-1])
+        x.body = content[start:]
+        if start:
+            x.status = 206
+            x.headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
+
+
+@contextmanager
+def _listening(hub: Hub, at_storage: bool) -> Iterator[str]:
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            x = hub.answer(self.command, self.path, dict(self.headers), at_storage)
+            self.send_response(x.status)
+            for name, value in ({"Content-Length": str(len(x.body))} | x.headers).items():
+                self.send_header(name, value)
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(x.body[: x.cut_after])
+
+        def do_HEAD(self) -> None:
+            self.do_GET()
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def running() -> Iterator[Hub]:
+    hub = Hub()
+    with _listening(hub, False) as hub.address, _listening(hub, True) as hub.storage:
+        yield hub

@@ -1,0 +1,248 @@
+"""Downloads and the two caches, against a stand-in hub on loopback."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from support import hf_folder
+from support import hub as stand_in
+from support.hub import REPO
+
+WEIGHTS = "model.safetensors"
+TOKEN = "hf_not_a_real_token"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    hf_folder.write(tmp_path / "model")
+    return tmp_path / "model"
+
+
+@pytest.fixture
+def hub(folder):
+    with stand_in.running() as running:
+        running.publish(folder)
+        yield running
+
+
+@pytest.fixture
+def environment(hub, tmp_path):
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+    caches = {"HF_HOME": str(tmp_path / "hf"), "MILLRACE_CACHE": str(tmp_path / "cache")}
+    return kept | caches | {"HF_ENDPOINT": hub.address + "/", "no_proxy": "127.0.0.1"}
+
+
+@pytest.fixture
+def pull(millrace, environment):
+    def run(*flags, model=REPO, status=0, **variables):
+        command = [millrace, "pull", "-m", model, "--log-level", "debug", *flags]
+        done = subprocess.run(
+            command, env=environment | variables, capture_output=True, text=True, timeout=60
+        )
+        assert done.returncode == status, done.stderr
+        assert TOKEN not in done.stderr
+        return done.stderr if status else Path(done.stdout.strip())
+
+    return run
+
+
+@pytest.fixture
+def expected(pull, folder):
+    return pull(model=folder).read_bytes()
+
+
+def on_weights(hub, *changes):
+    """Applies the nth change to the nth download of the weights."""
+
+    def tamper(x):
+        n = len(hub.downloads(WEIGHTS)) - 1
+        if x.at_storage and x.method == "GET" and n < len(changes):
+            vars(x).update(changes[n])
+
+    hub.tamper = tamper
+
+
+def ranges(hub):
+    return [x.request.get("Range") for x in hub.downloads(WEIGHTS)]
+
+
+def test_a_repository_gives_the_same_bytes_as_its_folder(pull, hub, folder, expected):
+    assert pull().read_bytes() == expected
+    hf_folder.save_weights(folder, hf_folder.write(folder), n_shards=2)
+    hub.publish(folder, branch="refs/pr/1")
+    assert pull("--revision", "refs/pr/1").read_bytes() == expected
+    assert len(hub.downloads("tokenizer.json")) == 1
+
+
+def test_a_broken_download_resumes(pull, hub, expected):
+    on_weights(hub, {"cut_after": 1000}, {"status": 503}, {"cut_after": 500})
+    assert pull().read_bytes() == expected
+    assert ranges(hub) == [None, "bytes=1000-", "bytes=1000-", "bytes=1500-"]
+
+
+def test_a_download_resumes_in_a_later_run(pull, hub, expected):
+    on_weights(hub, {"cut_after": 1000}, {"status": 400})
+    assert "HTTP 400" in pull(status=1)
+    assert pull().read_bytes() == expected
+    assert ranges(hub)[-1] == "bytes=1000-"
+
+
+def test_a_server_that_ignores_the_range_starts_the_file_again(pull, hub, folder, expected):
+    on_weights(hub, {"cut_after": 1000}, {"status": 200, "body": (folder / WEIGHTS).read_bytes()})
+    assert pull().read_bytes() == expected
+    assert ranges(hub) == [None, "bytes=1000-"]
+
+
+def test_a_bad_piece_from_before_is_downloaded_again(pull, hub, expected):
+    on_weights(hub, {"body": b"x" * 2000, "cut_after": 1000})
+    assert pull().read_bytes() == expected
+    assert ranges(hub) == [None, "bytes=1000-", None]
+
+
+def test_a_reply_longer_than_announced_is_dropped(pull, hub, folder, expected):
+    on_weights(hub, {"body": (folder / WEIGHTS).read_bytes() + b"more"})
+    assert pull().read_bytes() == expected
+    assert ranges(hub) == [None, None]
+
+
+@pytest.mark.parametrize("name", [WEIGHTS, "tokenizer.json"])
+def test_a_file_with_the_wrong_hash_is_never_kept(pull, hub, tmp_path, name):
+    def flip_a_byte(x):
+        if x.name == name and x.body:
+            x.body = x.body[:-1] + bytes([x.body[-1] ^ 1])
+
+    hub.tamper = flip_a_byte
+    assert f"{name}: the download does not have the hash" in pull(status=1)
+    assert not [
+        path for path in (tmp_path / "hf").rglob("*") if path.name == name or path.suffix == ".incomplete"
+    ]
+
+
+@pytest.mark.parametrize("source", ["variable", "file"])
+def test_the_token_goes_to_the_hub_and_not_to_its_storage(pull, hub, tmp_path, source):
+    def redirect_within_the_hub_once(x):
+        if len(hub.exchanges) == 1:
+            x.status, x.headers = 307, {"Location": f"/{REPO}/resolve/main/config.json"}
+
+    hub.tamper = redirect_within_the_hub_once
+    (tmp_path / "hf").mkdir()
+    (tmp_path / "hf/token").write_text(TOKEN + "\r\n" if source == "file" else "overridden")
+    pull(HF_TOKEN=TOKEN if source == "variable" else "")
+    seen = {(x.at_storage, x.request.get("Authorization")) for x in hub.exchanges}
+    assert seen == {(False, f"Bearer {TOKEN}"), (True, None)}
+
+
+def test_a_token_with_a_line_break_is_refused_unsent(pull, hub):
+    assert "HF_TOKEN" in pull(status=2, HF_TOKEN=TOKEN + "\nX-Other: 1")
+    assert not hub.exchanges
+
+
+def test_refusals_say_what_to_do(pull, hub):
+    assert "does not exist, or is private" in pull(model="acme/absent", status=1)
+    assert "--revision" in pull("--revision", "absent", status=1)
+    assert "no absent.gguf" in pull("--hf-file", "absent.gguf", status=1)
+    assert "HF_ENDPOINT" in pull(status=2, HF_ENDPOINT="hub")
+    hub.tamper = lambda x: vars(x).update(status=403, headers={"X-Error-Code": "GatedRepo"})
+    assert "accept its terms" in pull(status=1, HF_TOKEN=TOKEN)
+    hub.tamper = lambda x: vars(x).update(status=302, headers={"Location": "/again"})
+    assert "redirects over" in pull(status=1)
+
+
+def test_an_unsupported_model_is_refused_before_its_weights_are_downloaded(pull, hub, folder):
+    hf_folder.write(folder, model_type="mamba")
+    hub.publish(folder)
+    assert "mamba" in pull(status=1)
+    assert not hub.downloads(WEIGHTS)
+
+
+@pytest.mark.parametrize("header", ["ETag", "X-Repo-Commit"])
+def test_names_from_the_server_never_become_paths(pull, hub, tmp_path, header):
+    hub.tamper = lambda x: x.headers.update({header: "../../" + "a" * 34})
+    assert f"no valid {header}" in pull(status=1)
+    assert not (tmp_path / "hf").exists()
+
+
+def test_names_from_the_user_stay_inside_the_cache(pull, hub):
+    assert "not a branch" in pull("--revision", "../x", status=2)
+    assert "not a path inside" in pull("--hf-file", "a/../../x.gguf", status=2)
+    assert not hub.exchanges
+
+
+def test_a_gguf_file_is_taken_as_it_is(pull, hub, folder, expected):
+    (folder / "q8 #1").mkdir()
+    (folder / "q8 #1/tiny.gguf").write_bytes(expected)
+    hub.publish(folder)
+    assert pull("--hf-file", "q8 #1/tiny.gguf").read_bytes() == expected
+    assert pull("--hf-file", "q8 #1/tiny.gguf", HF_HUB_OFFLINE="1").read_bytes() == expected
+
+
+def test_offline_uses_the_caches_and_makes_no_request(pull, hub, tmp_path):
+    assert "HF_HUB_OFFLINE" in pull(status=1, HF_HUB_OFFLINE="true")
+    assert not hub.exchanges
+    path = pull()
+    hub.exchanges.clear()
+    assert pull("--quant", "f16", HF_HUB_OFFLINE="1").parent == path.parent
+    shutil.rmtree(tmp_path / "hf")
+    assert pull(HF_HUB_OFFLINE="1") == path
+    assert not hub.exchanges
+
+
+def test_a_hub_that_is_down_does_not_stop_a_cached_model(pull, hub):
+    path = pull()
+    hub.tamper = lambda x: vars(x).update(status=503)
+    assert pull() == path
+
+
+def test_only_pull_moves_a_branch_on(millrace, environment, pull, hub, folder):
+    old_commit, old = hub.refs["main"], pull()
+    hf_folder.write(folder, seed=2)
+    hub.publish(folder)
+    hub.exchanges.clear()
+    subprocess.run([millrace, "tokenize", "-m", REPO, "-f", os.devnull], env=environment, check=True)
+    assert pull("--revision", old_commit) == old
+    assert not hub.exchanges
+
+    hub.tamper = lambda x: x.at_storage and vars(x).update(status=400)
+    pull(status=1)
+    assert pull(HF_HUB_OFFLINE="1") == old
+    hub.tamper = lambda x: None
+    assert pull().read_bytes() != old.read_bytes()
+
+
+def test_the_cache_is_shared_with_the_python_client_both_ways(environment, pull, hub, folder):
+    def python_client(names, **variables):
+        script = f"import huggingface_hub as h\nfor name in {names}: print(h.hf_hub_download({REPO!r}, name))"
+        return subprocess.check_output([sys.executable, "-c", script], env=environment | variables, text=True)
+
+    python_client(["config.json", "tokenizer.json", WEIGHTS])
+    partial = pull(HF_HUB_OFFLINE="1").read_bytes()
+    assert b"tokenizer.chat_template" not in partial
+    assert b"tokenizer.chat_template" in pull().read_bytes(), "a partial snapshot was cached as the commit"
+    assert len(hub.downloads(WEIGHTS)) == 1
+    path = python_client(["tokenizer_config.json"], HF_HUB_OFFLINE="1").strip()
+    assert Path(path).read_bytes() == (folder / "tokenizer_config.json").read_bytes()
+
+
+def test_processes_that_start_together_download_and_convert_once(millrace, environment, hub, expected):
+    all_asked = threading.Barrier(3, timeout=30)
+    hub.tamper = lambda x: (x.method, x.name) == ("HEAD", WEIGHTS) and all_asked.wait()
+    options = {"env": environment, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen([millrace, "pull", "-m", REPO], **options) for _ in range(3)]
+    paths, logs = zip(*(process.communicate(timeout=60) for process in processes), strict=True)
+    assert [process.returncode for process in processes] == [0, 0, 0], logs
+    assert all(Path(path.strip()).read_bytes() == expected for path in paths)
+    assert len(hub.downloads(WEIGHTS)) == 1
+    assert "".join(logs).count("converting the model to") == 1
+
+
+def test_a_cache_that_cannot_be_written_names_its_setting(pull, hub, folder):
+    under_a_file = str(folder / "config.json/cache")
+    assert "MILLRACE_CACHE" in pull(status=1, MILLRACE_CACHE=under_a_file)
+    assert not hub.downloads(WEIGHTS)
+    assert "HF_HUB_CACHE" in pull(status=1, HF_HUB_CACHE=under_a_file)
+    assert "set MILLRACE_CACHE" in pull(status=2, MILLRACE_CACHE="", XDG_CACHE_HOME="", HOME="")
