@@ -36,6 +36,7 @@ struct mr_pool {
     int n_tasks;
     int n_threads;
     worker *workers;
+    alignas(MR_CACHE_LINE) int64_t parallel_ns;
 };
 
 static void relax(unsigned spins) {
@@ -84,10 +85,11 @@ static void *work(void *argument) {
 }
 
 void mr_pool_run(mr_pool *pool, int n_tasks, mr_task *task, void *context) {
-    if (n_tasks <= 1 || pool->n_threads == 1) {
-        for (int i = 0; i < n_tasks; i++) task(context, i, 0);
+    if (n_tasks <= 1) {
+        if (n_tasks == 1) task(context, 0, 0);
         return;
     }
+    pool->parallel_ns -= mr_clock_ns();
     pool->task = task;
     pool->context = context;
     pool->n_tasks = n_tasks;
@@ -96,6 +98,11 @@ void mr_pool_run(mr_pool *pool, int n_tasks, mr_task *task, void *context) {
     announce_run(pool);
     take_tasks(pool, 0);
     for (unsigned spins = 1; atomic_load(&pool->unfinished) > 0; spins++) relax(spins);
+    pool->parallel_ns += mr_clock_ns();
+}
+
+int64_t mr_pool_parallel_ns(const mr_pool *pool) {
+    return pool->parallel_ns;
 }
 
 bool mr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,

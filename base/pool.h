@@ -6,6 +6,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -20,6 +21,9 @@ int mr_pool_size(const mr_pool *pool);
 
 /* Runs tasks 0 to n_tasks - 1, starting them in about that order. One caller at a time. */
 void mr_pool_run(mr_pool *pool, int n_tasks, mr_task *task, void *context);
+
+/* The time spent so far in runs of more than one task. The rest of the caller's time is serial. */
+int64_t mr_pool_parallel_ns(const mr_pool *pool);
 
 /* Starts a named thread that takes no asynchronous signals: those belong to the program's own. */
 bool mr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/flags.h"
-#include "engine/engine.h"
+#include "engine/runtime.h"
 
 /* Starts as {0}. */
 typedef struct {
@@ -19,4 +19,7 @@ char *mr_model_flags_resolve(const mr_model_flags *flags, mr_error *err);
 /* `options` starts as {0}. */
 mr_flag_group mr_engine_flag_group(mr_engine_options *options);
 
+/* Each resolves the model, loads it, and says so in the log. */
+mr_runtime *mr_cli_create_runtime(const mr_model_flags *flags, const mr_engine_options *options,
+                                  mr_error *err);
 mr_engine *mr_cli_create_engine(const mr_model_flags *flags, const mr_engine_options *options, mr_error *err);

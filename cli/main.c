@@ -19,6 +19,8 @@ static const mr_command *const commands[] = {
     &mr_command_generate,
     &mr_command_tokenize,
     &mr_command_pull,
+    &mr_command_bench,
+    &mr_command_perplexity,
     NULL,
 };
 // clang-format on

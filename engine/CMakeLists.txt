@@ -7,6 +7,6 @@ add_library(mr_prompter STATIC prompter.c)
 target_link_libraries(mr_prompter PUBLIC mr_model mr_request mr_text)
 
 add_library(mr_engine STATIC
-  attention.c engine.c forward.c generation.c multiply.c pages.c rope.c runtime.c sampler.c scheduler.c
-  transcript.c)
+  attention.c engine.c forward.c generation.c measure.c multiply.c pages.c perplexity.c rope.c
+  runtime.c sampler.c scheduler.c transcript.c)
 target_link_libraries(mr_engine PUBLIC mr_kernels mr_model mr_prompter mr_request)

@@ -177,7 +177,10 @@ static bool start_thread(mr_engine *engine, const char *name, void *(*run)(void 
 
 mr_engine *mr_engine_create(const mr_engine_options *options, mr_error *err) {
     mr_runtime *runtime = mr_runtime_create(options, err);
-    if (!runtime) return NULL;
+    return runtime ? mr_engine_start(runtime, err) : NULL;
+}
+
+mr_engine *mr_engine_start(mr_runtime *runtime, mr_error *err) {
     size_t parallel = (size_t)runtime->limits.max_outputs, capacity = MR_MAX(2 * parallel, MIN_CAPACITY);
     mr_engine *engine = mr_alloc(1, sizeof *engine);
     *engine = (mr_engine){

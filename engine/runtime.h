@@ -21,3 +21,6 @@ typedef struct {
 
 mr_runtime *mr_runtime_create(const mr_engine_options *options, mr_error *err);
 void mr_runtime_destroy(mr_runtime *runtime);
+
+/* The second half of mr_engine_create. The engine takes the runtime, even if it fails to start. */
+mr_engine *mr_engine_start(mr_runtime *runtime, mr_error *err);

@@ -155,7 +155,7 @@ static int32_t draw_token(mr_sampler *sampler, const float *logits, float larges
     return chosen->token;
 }
 
-static float logprob_of(mr_sampler *sampler, const float *logits, int32_t token) {
+float mr_sampler_logprob(mr_sampler *sampler, const float *logits, int32_t token) {
     float largest = sampler->kernels->max(logits, sampler->size);
     float sum = sampler->kernels->exp_sum(sampler->scores, logits, sampler->size, largest, 1);
     return (float)fmax((double)logits[token] - largest - mr_log_e(sum), -FLT_MAX);
@@ -167,6 +167,6 @@ bool mr_sampler_pick(mr_sampler *sampler, const float *logits, const mr_draw *dr
     if (token < 0) return false;
     if (draw->settings.temperature >= MIN_TEMPERATURE)
         token = draw_token(sampler, penalized, penalized[token], draw);
-    *sample = (mr_sample){token, draw->wants_logprob ? logprob_of(sampler, logits, token) : 0};
+    *sample = (mr_sample){token, draw->wants_logprob ? mr_sampler_logprob(sampler, logits, token) : 0};
     return true;
 }

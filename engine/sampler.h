@@ -27,3 +27,6 @@ void mr_sampler_destroy(mr_sampler *sampler);
 
 /* `logits` is padded as mr_logits_stride says. False if the largest is not a finite number. */
 bool mr_sampler_pick(mr_sampler *sampler, const float *logits, const mr_draw *draw, mr_sample *sample);
+
+/* From the logits as they are. The largest must be finite. */
+float mr_sampler_logprob(mr_sampler *sampler, const float *logits, int32_t token);

@@ -52,6 +52,10 @@ typedef struct {
     float (*exp_sum)(float *out, const float *x, int n, float shift, float scale);
     /* Saturates, so the halves are finite whatever the floats are. */
     void (*to_f16)(uint16_t *out, const float *x, int n);
+
+    /* Runs the tier's 8-bit multiply as fast as the core can, on nothing. Returns how many products it made.
+     */
+    int64_t (*spin)(int rounds);
 } mr_kernels;
 
 extern const mr_kernels mr_kernels_scalar;

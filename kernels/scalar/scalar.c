@@ -122,6 +122,16 @@ static void to_f16(uint16_t *out, const float *x, int n) {
     }
 }
 
+static int64_t spin(int rounds) {
+    uint32_t sum = 0, code = 1;
+    for (int i = 0; i < rounds; i++) {
+        __asm__ volatile("" : "+r"(code), "+r"(sum));
+        sum += code * code;
+    }
+    return rounds;
+}
+
 const mr_kernels mr_kernels_scalar = {
-    "scalar", quantize, multiply_quantized, multiply_floats, rms_norm, silu_gate, maximum, exp_sum, to_f16,
+    "scalar", quantize, multiply_quantized, multiply_floats, rms_norm, silu_gate, maximum, exp_sum,
+    to_f16,   spin,
 };

@@ -43,7 +43,8 @@ typedef uint8_t vbytes __attribute__((vector_size(LANES * 4)));
 enum { PANEL_VECTORS = MR_PANEL / LANES };
 
 /* For loops whose count is a constant once the function is inlined, so that arrays become registers. */
-#if defined(__clang__)
+#if defined(UNROLL)
+#elif defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define UNROLL _Pragma("GCC unroll 16")
@@ -73,6 +74,17 @@ MR_INLINE vint splat_int(int32_t value) {
 
 MR_INLINE vfloat to_float(vint value) {
     return __builtin_convertvector(value, vfloat);
+}
+
+/* Makes the value exist, in a register, at this point. Left alone, gcc regroups a block's sums, and spills.
+ */
+MR_INLINE vint pinned(vint value) {
+#if defined(__aarch64__)
+    __asm__ volatile("" : "+w"(value));
+#elif defined(__x86_64__) && !defined(MR_EMULATED)
+    __asm__ volatile("" : "+v"(value));
+#endif
+    return value;
 }
 
 MR_INLINE int32_t sum_codes(const int8_t *codes, int n) {

@@ -14,11 +14,3 @@ MR_INLINE vint splat_word(vquad quad, int word) {
     memcpy(&value, quad + (size_t)word * MR_WORD, sizeof value);
     return splat_int(value);
 }
-
-/* Keeps a running sum in its register. Left alone, gcc regroups a block's additions, and spills. */
-MR_INLINE vint pinned(vint sum) {
-#ifndef MR_EMULATED
-    __asm__("" : "+v"(sum));
-#endif
-    return sum;
-}

@@ -1,0 +1,52 @@
+#include "cli/engine_flags.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#define OPTION(field) offsetof(mr_engine_options, field)
+
+mr_flag_group mr_engine_flag_group(mr_engine_options *options) {
+    static const mr_flag flags[] = {
+        {"threads", "t", MR_FLAG_INT, OPTION(threads), "N",
+         "compute threads (default: the CPUs that affinity and the cgroup allow)", 1, MR_MAX_THREADS},
+        {"ctx-size", "c", MR_FLAG_INT, OPTION(context_tokens), "N",
+         "the most tokens in one job, prompt and answer (default, or 0: the model's, up to 8192)", 0,
+         MR_MAX_CONTEXT_TOKENS},
+        {"parallel", "np", MR_FLAG_INT, OPTION(parallel), "N", "jobs computed together (default: 64)", 1,
+         MR_MAX_PARALLEL},
+        {"batch-size", "b", MR_FLAG_INT, OPTION(batch_rows), "N", "tokens in one step (default: 512)", 1,
+         MR_MAX_BATCH_ROWS},
+        {"kv-tokens", NULL, MR_FLAG_INT, OPTION(kv_tokens), "N",
+         "the KV pool that all jobs share (default: what they can use, up to half of the memory)", 1,
+         MR_MAX_KV_TOKENS},
+        {"kernels", NULL, MR_FLAG_TEXT, OPTION(kernels), "NAME",
+         "scalar, avx2, avxvnni, avx512, neon or dotprod (default: the fastest here)", 0, 0},
+        {0},
+    };
+    return (mr_flag_group){"Engine", flags, options};
+}
+
+mr_runtime *mr_cli_create_runtime(const mr_model_flags *flags, const mr_engine_options *options,
+                                  mr_error *err) {
+    char *path = mr_model_flags_resolve(flags, err);
+    if (!path) return NULL;
+    mr_engine_options with_path = *options;
+    with_path.model_path = path;
+    int64_t start_ms = mr_clock_ms();
+    mr_runtime *runtime = mr_runtime_create(&with_path, err);
+    if (runtime) {
+        mr_log(MR_LOG_INFO, "loaded %s in %.2f s: %s kernels, %d threads, fingerprint %s", path,
+               (double)(mr_clock_ms() - start_ms) / 1000, runtime->kernels->name, mr_pool_size(runtime->pool),
+               runtime->fingerprint);
+    }
+    free(path);
+    return runtime;
+}
+
+mr_engine *mr_cli_create_engine(const mr_model_flags *flags, const mr_engine_options *options,
+                                mr_error *err) {
+    mr_runtime *runtime = mr_cli_create_runtime(flags, options, err);
+    return runtime ? mr_engine_start(runtime, err) : NULL;
+}

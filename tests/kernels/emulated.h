@@ -1,0 +1,70 @@
+/* x86 instructions in plain C, from SIMDe, so that the tiers which this CPU lacks are still tested from their
+ * own source. What SIMDe 0.7 has only for 256 bits is made here from two halves. */
+#pragma once
+
+#define MR_EMULATED
+#include <immintrin.h>
+#include <simde/x86/avx512.h>
+#include <stdint.h>
+#include <string.h>
+
+static inline __m512i join_halves(__m256i low, __m256i high) {
+    __m512i whole;
+    memcpy(&whole, (__m256i[]){low, high}, sizeof whole);
+    return whole;
+}
+
+static inline __m256i half_of(__m512i whole, int which) {
+    __m256i halves[2];
+    memcpy(halves, &whole, sizeof whole);
+    return halves[which];
+}
+
+static inline __m128i low_bytes(__m512i whole) {
+    int32_t lanes[16];
+    uint8_t bytes[16];
+    memcpy(lanes, &whole, sizeof lanes);
+    for (int i = 0; i < 16; i++) bytes[i] = (uint8_t)lanes[i];
+    return _mm_loadu_si128((const void *)bytes);
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): these stand in for the compiler's
+#undef _mm512_cvtps_ph
+#undef _mm512_cvtph_ps
+#define WIDEN(convert, x)                                                                                    \
+    join_halves((__m256i)convert(_mm256_castsi256_si128(x)), (__m256i)convert(_mm256_extracti128_si256(x, 1)))
+#define _mm512_cvtph_ps(x) ((__m512)WIDEN(_mm256_cvtph_ps, x))
+#define _mm512_cvtepu16_epi32(x) WIDEN(_mm256_cvtepu16_epi32, x)
+#define _mm512_cvtepi16_epi32(x) WIDEN(_mm256_cvtepi16_epi32, x)
+#define _mm512_cvtepi8_epi32(x)                                                                              \
+    join_halves(_mm256_cvtepi8_epi32(x), _mm256_cvtepi8_epi32(_mm_srli_si128(x, 8)))
+#define _mm512_cvtepi32_epi8(x) low_bytes(x)
+#define _mm512_cvtps_ph(x, mode)                                                                             \
+    _mm256_set_m128i(_mm256_cvtps_ph((__m256)half_of((__m512i)(x), 1), mode),                                \
+                     _mm256_cvtps_ph((__m256)half_of((__m512i)(x), 0), mode))
+
+/* Calls, since inlining these into every unrolled tile takes minutes. */
+#define STAND_IN(type, name, function)                                                                       \
+    __attribute__((noinline, unused)) static type name(type a, type b, type c) {                             \
+        return (type)function(a, b, c);                                                                      \
+    }
+STAND_IN(simde__m512, fmadd_512, simde_mm512_fmadd_ps)
+STAND_IN(simde__m512i, dpbusd_512, simde_mm512_dpbusd_epi32)
+STAND_IN(simde__m512i, dpwssd_512, simde_mm512_dpwssd_epi32)
+STAND_IN(simde__m256i, dpbusd_256, simde_mm256_dpbusd_epi32)
+STAND_IN(simde__m256i, dpwssd_256, simde_mm256_dpwssd_epi32)
+
+#define _mm512_fmadd_ps fmadd_512
+#define _mm512_dpbusd_epi32 dpbusd_512
+#define _mm512_dpwssd_epi32 dpwssd_512
+#define _mm256_dpbusd_avx_epi32 dpbusd_256
+#define _mm256_dpwssd_avx_epi32 dpwssd_256
+#define _mm512_max_ps simde_mm512_max_ps
+#define _mm512_min_ps simde_mm512_min_ps
+#define _mm512_max_epi32 simde_mm512_max_epi32
+#define _mm512_shuffle_epi8 simde_mm512_shuffle_epi8
+#define _mm512_broadcast_i32x4 simde_mm512_broadcast_i32x4
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+/* Loops stay loops: speed does not matter here. */
+#define UNROLL

@@ -1,0 +1,56 @@
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/utf8.h"
+#include "tests/test.h"
+
+#define REPLACEMENT "\xEF\xBF\xBD"
+
+static void repair_replaces_overlong_forms_surrogates_and_stray_bytes(void **state) {
+    (void)state;
+    mr_buf out = {0};
+    mr_utf8_repair(&out, MR_STR("é\xC0\x80|\xED\xA0\x80|\xFF|\xE2\x82"));
+    assert_string_equal(out.data, "é" REPLACEMENT REPLACEMENT "|" REPLACEMENT REPLACEMENT REPLACEMENT
+                                  "|" REPLACEMENT "|" REPLACEMENT REPLACEMENT);
+    mr_buf_free(&out);
+}
+
+static void a_long_error_is_cut_between_characters_and_says_so(void **state) {
+    (void)state;
+    mr_buf text = {0};
+    for (int i = 0; i < MR_MAX_ERROR_BYTES; i++) mr_buf_add_text(&text, "€");
+    mr_error err;
+    assert_false(mr_fail(&err, MR_BAD_JOB, "%s", text.data));
+    assert_false(mr_fail_in(&err, "line\xFF %d", 7));
+    assert_int_equal(err.status, MR_BAD_JOB);
+    assert_contains(err.message, "line" REPLACEMENT " 7: €");
+    assert_string_equal(err.message + strlen(err.message) - strlen("€..."), "€...");
+    assert_true(mr_utf8_is_valid(mr_str_of(err.message)));
+    mr_buf_free(&text);
+}
+
+static void logged_text_can_neither_forge_a_line_nor_drive_a_terminal(void **state) {
+    (void)state;
+    int ends[2], saved = dup(STDERR_FILENO);
+    assert_int_equal(pipe(ends), 0);
+    dup2(ends[1], STDERR_FILENO);
+    mr_log(MR_LOG_DEBUG, "dropped");
+    mr_log(MR_LOG_WARNING, "%s", "a\nb\x1b[2J\xC2\x9B£");
+    dup2(saved, STDERR_FILENO);
+    char line[128] = "";
+    assert_true(read(ends[0], line, sizeof line - 1) > 0);
+    assert_string_equal(strchr(line, ' '), " warning: a\\x0ab\\x1b[2J\\x9b£\n");
+    close(ends[0]);
+    close(ends[1]);
+    close(saved);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(repair_replaces_overlong_forms_surrogates_and_stray_bytes),
+        cmocka_unit_test(a_long_error_is_cut_between_characters_and_says_so),
+        cmocka_unit_test(logged_text_can_neither_forge_a_line_nor_drive_a_terminal),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

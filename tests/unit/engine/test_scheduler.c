@@ -1,0 +1,160 @@
+/* The scheduler, against a stand-in for the KV: each slot holds a hash of the tokens up to it, so a row that
+ * would read a wrong, stale or unwritten slot is caught. */
+#include "base/alloc.h"
+#include "engine/scheduler.h"
+#include "tests/test.h"
+
+enum { CONTEXT = 160, MAX_PAGES = 200, CAPACITY = 12 };
+
+typedef struct {
+    mr_sequence sequence;
+    int32_t tokens[CONTEXT];
+} job;
+
+typedef struct {
+    mr_stage_limits limits;
+    mr_scheduler *scheduler;
+    uint64_t kv[MAX_PAGES][MR_PAGE_TOKENS];
+    int highest_page, n_finished, n_preempted, n_cached;
+} world;
+
+static world *create_world(mr_stage_limits limits) {
+    world *sim = mr_alloc(1, sizeof *sim);
+    sim->limits = limits;
+    sim->scheduler = mr_scheduler_create(limits, CAPACITY);
+    return sim;
+}
+
+static void remove_job(world *sim, mr_sequence *sequence) {
+    sim->n_cached += sequence->n_cached;
+    mr_scheduler_remove(sim->scheduler, sequence);
+    free(sequence);
+}
+
+static void destroy_world(world *sim) {
+    while (mr_scheduler_count(sim->scheduler)) remove_job(sim, mr_scheduler_at(sim->scheduler, 0));
+    assert_int_equal(mr_scheduler_pages_held(sim->scheduler), 0);
+    mr_scheduler_destroy(sim->scheduler);
+    free(sim);
+}
+
+/* The first `n_shared` tokens are `family`, and the rest `own`. */
+static mr_sequence *add_job(world *sim, int family, int n_shared, int own, int n_prompt, int max_tokens) {
+    job *next = mr_alloc(1, sizeof *next);
+    for (int i = 0; i < CONTEXT; i++) next->tokens[i] = i < n_shared ? family : own;
+    next->sequence = (mr_sequence){.tokens = next->tokens, .n_tokens = n_prompt, .max_tokens = max_tokens};
+    mr_scheduler_add(sim->scheduler, &next->sequence);
+    return &next->sequence;
+}
+
+static void visit_span(world *sim, const mr_plan *plan, int index, bool writes) {
+    const mr_span *span = &plan->step.spans[index];
+    uint64_t prefix = 1;
+    for (int at = 0; at < span->first_position + span->n_rows; at++) {
+        int32_t page = plan->step.pages[span->page_table + at / MR_PAGE_TOKENS];
+        assert_in_range(page, 0, sim->limits.n_pages - 1);
+        sim->highest_page = MR_MAX(sim->highest_page, page);
+        prefix = mr_hash_mix(prefix, (uint64_t)plan->sequences[index]->tokens[at]);
+        if (writes && at >= span->first_position) sim->kv[page][at % MR_PAGE_TOKENS] = prefix;
+        if (!writes) assert_int_equal(sim->kv[page][at % MR_PAGE_TOKENS], prefix);
+    }
+}
+
+static const mr_plan *step(world *sim) {
+    const mr_plan *plan = mr_scheduler_plan(sim->scheduler);
+    assert_in_range(plan->step.n_rows, 1, sim->limits.max_rows);
+    assert_in_range(plan->step.n_spans, 1, sim->limits.max_outputs);
+    sim->n_preempted += plan->n_preempted;
+    for (int i = 0; i < plan->step.n_spans; i++) visit_span(sim, plan, i, true);
+    for (int i = 0; i < plan->step.n_spans; i++) visit_span(sim, plan, i, false);
+    const int32_t *tokens = plan->step.tokens;
+    for (int i = 0; i < plan->step.n_spans; i++) {
+        const mr_span *span = &plan->step.spans[i];
+        mr_sequence *sequence = plan->sequences[i];
+        assert_memory_equal(tokens, sequence->tokens + span->first_position,
+                            (size_t)span->n_rows * sizeof *tokens);
+        assert_int_equal(span->n_outputs, span->first_position + span->n_rows == sequence->n_tokens);
+        tokens += span->n_rows;
+        sequence->n_tokens += span->n_outputs;
+        if (sequence->n_tokens < sequence->max_tokens) continue;
+        remove_job(sim, sequence);
+        sim->n_finished++;
+    }
+    return plan;
+}
+
+static void every_job_finishes_and_reads_only_its_own_history(void **state) {
+    (void)state;
+    int n_preempted = 0, n_cached = 0;
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        test_rng rng = {seed << 32};
+        world *sim = create_world(
+            (mr_stage_limits){test_int(&rng, 1, 200), test_int(&rng, 1, 8), CONTEXT, test_int(&rng, 5, 20)});
+        for (int left = 25, steps = 0; left > 0 || mr_scheduler_count(sim->scheduler) > 0; steps++) {
+            assert_in_range(steps, 0, 20000);
+            int count = mr_scheduler_count(sim->scheduler), event = test_int(&rng, 0, 299);
+            if (left > 0 && count < CAPACITY && (count == 0 || event < 100)) {
+                int n_prompt = test_int(&rng, 1, CONTEXT - 1);
+                add_job(sim, test_int(&rng, 0, 1), test_int(&rng, 0, 100), test_int(&rng, 0, 3), n_prompt,
+                        test_int(&rng, n_prompt + 1, CONTEXT));
+                left--;
+            } else if (event == 100) {
+                remove_job(sim, mr_scheduler_at(sim->scheduler, test_int(&rng, 0, count - 1)));
+            } else if (event == 101 && seed % 4 == 1) {
+                memset(sim->kv, 0, sizeof sim->kv);
+                mr_scheduler_restart(sim->scheduler);
+            } else {
+                step(sim);
+            }
+        }
+        n_preempted += sim->n_preempted;
+        n_cached += sim->n_cached;
+        destroy_world(sim);
+    }
+    assert_true(n_preempted > 100 && n_cached > 1000);
+}
+
+static void jobs_of_one_step_compute_their_shared_prefix_once(void **state) {
+    (void)state;
+    world *sim = create_world((mr_stage_limits){512, 8, CONTEXT, MAX_PAGES});
+    for (int i = 1; i <= 4; i++) add_job(sim, 0, 100, i, 110, 120);
+    assert_int_equal(step(sim)->step.n_rows, 110 + 3 * (110 - 96));
+    destroy_world(sim);
+}
+
+static void cached_jobs_go_first_but_starve_no_one(void **state) {
+    (void)state;
+    enum { PARALLEL = 2 };
+    world *sim = create_world((mr_stage_limits){512, PARALLEL, CONTEXT, MAX_PAGES});
+    add_job(sim, 0, 64, 1, 70, 71);
+    step(sim);
+    mr_sequence *stranger = add_job(sim, 9, 64, 1, 70, CONTEXT);
+    for (int i = 0; i < 8; i++) add_job(sim, 0, 64, i, 70, 71);
+    step(sim);
+    assert_false(stranger->started);
+    step(sim);
+    assert_true(stranger->started);
+    destroy_world(sim);
+}
+
+static void the_cache_does_not_spread_over_the_whole_pool(void **state) {
+    (void)state;
+    world *sim = create_world((mr_stage_limits){512, 1, CONTEXT, MAX_PAGES});
+    for (int i = 0; i < 300; i++) {
+        add_job(sim, 0, 32, i + 1, 130, 131);
+        step(sim);
+    }
+    assert_in_range(sim->highest_page, 0, 70);
+    assert_int_equal(sim->n_cached, 299 * 32);
+    destroy_world(sim);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_job_finishes_and_reads_only_its_own_history),
+        cmocka_unit_test(jobs_of_one_step_compute_their_shared_prefix_once),
+        cmocka_unit_test(cached_jobs_go_first_but_starve_no_one),
+        cmocka_unit_test(the_cache_does_not_spread_over_the_whole_pool),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,127 @@
+/* The forward pass gives the same logits however the work is cut, and bad model files are refused. */
+#include "engine/forward.h"
+#include "engine/runtime.h"
+#include "tests/unit/engine/toy_model.h"
+
+enum { N_POSITIONS = 100, N_PAGES = 4, MAX_STAGES = TOY_LAYERS };
+
+typedef struct {
+    const mr_kernels *kernels;
+    int threads;
+    int chunk; /* rows a step */
+    int layers_per_stage;
+} cutting;
+
+typedef struct {
+    uint64_t logits, weights;
+} hashes;
+
+static hashes run_sequence(cutting cut) {
+    static const int32_t pages[N_PAGES] = {2, 0, 3, 1};
+    mr_error err;
+    mr_arch arch;
+    mr_pool *pool = mr_pool_create(cut.threads, &err);
+    mr_gguf *gguf = mr_gguf_open("toy.gguf", &err);
+    assert_true(mr_arch_read(gguf, &arch, &err));
+
+    hashes result = {0};
+    mr_model_weights *weights[MAX_STAGES];
+    mr_stage *stages[MAX_STAGES];
+    int n_stages = 0;
+    for (int first = 0; first < TOY_LAYERS; first += cut.layers_per_stage, n_stages++) {
+        weights[n_stages] = mr_model_weights_load(
+            gguf, &arch, first, MR_MIN(cut.layers_per_stage, TOY_LAYERS - first), pool, &err);
+        stages[n_stages] =
+            mr_forward_create(weights[n_stages], cut.kernels, pool,
+                              (mr_stage_limits){cut.chunk, cut.chunk, TOY_CONTEXT, N_PAGES}, &err);
+        result.weights += weights[n_stages]->hash;
+    }
+
+    int32_t tokens[N_POSITIONS];
+    test_rng rng = {1};
+    for (int i = 0; i < N_POSITIONS; i++) tokens[i] = test_int(&rng, 0, N_TOKENS - 1);
+    for (int at = 0; at < N_POSITIONS; at += cut.chunk) { /* logits are wanted for the second half */
+        int n_rows = MR_MIN(cut.chunk, N_POSITIONS - at),
+            n_outputs = MR_MAX(0, at + n_rows - MR_MAX(at, N_POSITIONS / 2));
+        mr_step step = {
+            &(mr_span){at, n_rows, n_outputs, 0}, tokens + at, pages, 1, n_rows, n_outputs, N_PAGES};
+        const float *rows = NULL;
+        for (int i = 0; i < n_stages; i++) rows = stages[i]->run(stages[i], &step, rows, &err);
+        for (int i = 0; i < n_outputs; i++, rows += mr_logits_stride(N_TOKENS)) {
+            result.logits = mr_hash(result.logits, rows, mr_logits_stride(N_TOKENS) * sizeof(float));
+        }
+    }
+    for (int i = 0; i < n_stages; i++) {
+        stages[i]->destroy(stages[i]);
+        mr_model_weights_destroy(weights[i]);
+    }
+    mr_gguf_close(gguf);
+    mr_pool_destroy(pool);
+    return result;
+}
+
+/* If this changes, answers change: raise MR_ARITHMETIC_VERSION with it. */
+#define GOLDEN_LOGITS 0x6dbe8d71304c31b6U
+
+static void every_tier_on_every_host_gives_the_golden_logits(void **state) {
+    (void)state;
+    size_t count = 0;
+    const mr_tier *tiers = mr_kernels_tiers(&count);
+    for (size_t i = 0; i < count; i++) {
+        if (tiers[i].is_supported())
+            assert_int_equal(run_sequence((cutting){tiers[i].kernels, 1, N_POSITIONS, TOY_LAYERS}).logits,
+                             GOLDEN_LOGITS);
+    }
+}
+
+static void chunks_threads_and_stages_change_no_bit(void **state) {
+    (void)state;
+    mr_error err;
+    const mr_kernels *kernels = mr_kernels_pick(NULL, &err);
+    const cutting cuts[] = {
+        {kernels, 1, 1, 3}, {kernels, 3, 7, 1}, {kernels, 2, 33, 2}, {kernels, 4, N_POSITIONS, 3}};
+    uint64_t weights = run_sequence(cuts[0]).weights;
+    for (size_t i = 0; i < MR_COUNT(cuts); i++) {
+        hashes result = run_sequence(cuts[i]);
+        assert_int_equal(result.logits, GOLDEN_LOGITS);
+        assert_int_equal(result.weights, weights);
+    }
+}
+
+static void a_model_that_we_would_misread_is_refused_by_name(void **state) {
+    (void)state;
+    static const struct {
+        toy_flaws flaws;
+        const char *message;
+    } cases[] = {
+        {{.architecture = "mamba"}, "architecture \"mamba\" is not supported"},
+        {{.key = "llama.expert_count", .value = 8}, "llama.expert_count is 8"},
+        {{.key = "llama.block_count", .value = 4000000000}, "llama.block_count is 4000000000"},
+        {{.key = "llama.block_count", .value = 2}, "blk.2.attn_norm.weight is no part"},
+        {{.key = "llama.embedding_length", .value = 100}, "multiple of 32"},
+        {{.key = "llama.attention.head_count", .value = 0}, "llama.attention.head_count is 0"},
+        {{.key = "llama.attention.head_count_kv", .value = 3}, "over 3 KV heads"},
+        {{.key = "llama.rope.dimension_count", .value = 26}, "llama.rope.dimension_count is 26"},
+        {{.key = "llama.feed_forward_length", .value = 512}, "blk.0.ffn_gate.weight is 256 by 96"},
+        {{.extra_tensor = "blk.0.attn_q_norm.weight"}, "blk.0.attn_q_norm.weight is no part"},
+        {{.missing_tensor = "blk.1.ffn_up.weight"}, "blk.1.ffn_up.weight is missing"},
+        {{.missing_tensor = "token_embd.weight"}, "token_embd.weight is missing"},
+    };
+    for (size_t i = 0; i < MR_COUNT(cases); i++) {
+        mr_error err;
+        write_toy_model("bad.gguf", cases[i].flaws);
+        assert_null(
+            mr_runtime_create(&(mr_engine_options){.model_path = "bad.gguf", .kernels = "scalar"}, &err));
+        assert_contains(err.message, "bad.gguf: ");
+        assert_contains(err.message, cases[i].message);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_tier_on_every_host_gives_the_golden_logits),
+        cmocka_unit_test(chunks_threads_and_stages_change_no_bit),
+        cmocka_unit_test(a_model_that_we_would_misread_is_refused_by_name),
+    };
+    return cmocka_run_group_tests(tests, enter_scratch_with_model, leave_scratch);
+}
