@@ -204,9 +204,9 @@ void mr_new_file_remove_leftovers(const char *path) {
     DIR *folder = opendir(dirname(copy));
     free(copy);
     if (!folder) return;
-    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
-        if (is_temporary_of(entry->d_name, slash ? slash + 1 : path))
-            unlinkat(dirfd(folder), entry->d_name, 0);
+    int fd = dirfd(folder);
+    for (const struct dirent *entry = readdir(folder); fd >= 0 && entry; entry = readdir(folder)) {
+        if (is_temporary_of(entry->d_name, slash ? slash + 1 : path)) unlinkat(fd, entry->d_name, 0);
     }
     closedir(folder);
 }

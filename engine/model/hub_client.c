@@ -270,7 +270,7 @@ bool mr_hub_client_download(mr_hub_client *client, const char *name, const mr_hu
                   .path = mr_sprintf("%s.incomplete", path)};
     d.fd = open(d.path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     bool ok = d.fd >= 0 || mr_file_fail(err, "write", d.path);
-    if (ok) {
+    if (d.fd >= 0) {
         d.have_bytes = (uint64_t)lseek(d.fd, 0, SEEK_END);
         d.was_resumed = d.have_bytes > 0;
         d.progress = mr_progress_create(name, MR_PROGRESS_BYTES, (int64_t)d.have_bytes, (int64_t)file->bytes);

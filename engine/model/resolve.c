@@ -85,9 +85,10 @@ static bool is_model_file(const char *name) {
 static bool hash_folder(const char *path, uint64_t *sum, mr_error *err) {
     DIR *folder = opendir(path);
     if (!folder) return mr_file_fail(err, "read", path);
-    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
+    int fd = dirfd(folder);
+    for (const struct dirent *entry = readdir(folder); fd >= 0 && entry; entry = readdir(folder)) {
         struct stat file;
-        if (!is_model_file(entry->d_name) || fstatat(dirfd(folder), entry->d_name, &file, 0) != 0) continue;
+        if (!is_model_file(entry->d_name) || fstatat(fd, entry->d_name, &file, 0) != 0) continue;
         int64_t facts[] = {file.st_size,         (int64_t)file.st_ino, file.st_mtim.tv_sec,
                            file.st_mtim.tv_nsec, file.st_ctim.tv_sec,  file.st_ctim.tv_nsec};
         *sum += mr_hash(mr_hash(0, entry->d_name, strlen(entry->d_name)), facts, sizeof facts);

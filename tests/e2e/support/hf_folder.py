@@ -1,4 +1,4 @@
-"""A small Llama model with random weights in Hugging Face's format, written by Hugging Face's own libraries."""
+"""A small Llama model with random weights in Hugging Face's format, written by its own libraries."""
 
 import json
 from pathlib import Path

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,10 +31,10 @@ static inline int leave_scratch(void **state) {
 /* Skips the flush to disk that mr_file_write waits for. */
 static inline void put_file(const char *path, mr_str content) {
     (void)remove(path);
-    FILE *file = fopen(path, "wbe");
-    assert_non_null(file);
-    assert_int_equal(fwrite(content.data, 1, content.size, file), content.size);
-    assert_int_equal(fclose(file), 0);
+    mr_error err;
+    int fd = creat(path, 0600);
+    assert_true(mr_file_write_all(fd, path, content.data, content.size, &err));
+    if (fd >= 0) close(fd);
 }
 
 static inline int count_entries(const char *path) {
