@@ -6,6 +6,7 @@
 #include "base/clock.h"
 
 #define PREPARE_TIMEOUT_MS 2000
+#define REPORTS_TIMEOUT_MS 300
 #define RECORD_OVERHEAD_BYTES 128 /* the framing of a record, and of a batch that holds only it */
 #define HEADER_OVERHEAD_BYTES 10
 
@@ -25,7 +26,7 @@ struct mr_producer {
     /* What the deliveries of the current commit reported. Its records are gone once it returns. */
     bool is_committing;
     bool batch_was_too_large;
-    mr_error refusal;
+    mr_error delivery_error;
 };
 
 void mr_producer_defaults(rd_kafka_conf_t *conf) {
@@ -86,15 +87,17 @@ static bool fail(rd_kafka_error_t *error, const char *action, mr_error *err) {
 }
 
 static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, void *context) {
-    (void)client;
     mr_producer *producer = context;
-    if (!message->err || !producer->is_committing) return;
+    if (!message->err || message->err == RD_KAFKA_RESP_ERR__PURGE_QUEUE || !producer->is_committing) return;
     mr_record *record = message->_private;
-    if (is_final(message->err)) {
-        mr_error_set(&producer->refusal, MR_SYSTEM, "cannot write to %s: %s", record->topic,
-                     rd_kafka_err2str(message->err));
-    } else if (message->err == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
-               message->err == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE) {
+    /* The commit would otherwise wait, until it timed out, for records that will now never be sent. */
+    if (producer->delivery_error.status == MR_OK) rd_kafka_yield(client);
+    if (producer->delivery_error.status != MR_SYSTEM) {
+        mr_error_set(&producer->delivery_error, is_final(message->err) ? MR_SYSTEM : MR_UNAVAILABLE,
+                     "cannot write to %s: %s", record->topic, rd_kafka_err2str(message->err));
+    }
+    if (message->err == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
+        message->err == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE) {
         /* A topic's limit is on batches, so a record is to blame only if it can have had no company. */
         record->too_large = record->key.size + record->value.size >= producer->batch_bytes;
         if (!record->too_large) producer->batch_was_too_large = true;
@@ -232,27 +235,28 @@ static void shrink_batches(mr_producer *producer) {
     producer->batch_bytes = MR_MAX(producer->batch_bytes / 4, 1);
     (void)snprintf(text, sizeof text, "%zu", producer->batch_bytes);
     rd_kafka_conf_set(producer->conf, "batch.size", text, NULL, 0);
-    producer->batch_was_too_large = false;
-    producer->state = BROKEN;
 }
 
 bool mr_producer_commit(mr_producer *producer, const mr_transaction *transaction, mr_error *err) {
     if (!check_sizes(producer, transaction, err)) return false;
     producer->is_committing = true;
+    producer->batch_was_too_large = false;
+    producer->delivery_error.status = MR_OK;
     rd_kafka_error_t *error = run_transaction(producer, transaction);
     if (!error) {
         producer->is_committing = false;
         return true;
     }
-    /* Every record's report is collected now, while the records are still there. */
-    rd_kafka_purge(producer->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
-    rd_kafka_flush(producer->client, PREPARE_TIMEOUT_MS);
+    /* Reports are collected now, while the records are still there. */
+    rd_kafka_purge(producer->client, RD_KAFKA_PURGE_F_QUEUE);
+    bool is_quiet = rd_kafka_flush(producer->client, REPORTS_TIMEOUT_MS) == RD_KAFKA_RESP_ERR_NO_ERROR;
     producer->is_committing = false;
 
-    bool can_abort = rd_kafka_error_txn_requires_abort(error) && rd_kafka_outq_len(producer->client) == 0;
+    bool can_abort = rd_kafka_error_txn_requires_abort(error) && is_quiet && !producer->batch_was_too_large;
     producer->state = can_abort ? MUST_ABORT : BROKEN;
     if (producer->batch_was_too_large) shrink_batches(producer);
     fail(error, "commit a transaction", err);
-    if (producer->refusal.status != MR_OK) *err = producer->refusal;
+    if (err->status == MR_UNAVAILABLE && producer->delivery_error.status != MR_OK)
+        *err = producer->delivery_error;
     return false;
 }

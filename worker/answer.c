@@ -152,6 +152,7 @@ static void go_bare(mr_answer *answer) {
     answer->input.headers = kept;
     mr_str_free(&answer->job.metadata);
     answer->is_bare = true;
+    answer->max_letter_bytes = SIZE_MAX; /* what was cut from it may fit now */
     mr_error_prefix(&answer->completion.error, "(the job's key, headers and metadata did not fit)");
 }
 

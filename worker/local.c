@@ -78,7 +78,7 @@ static bool feed(local_run *run, bool *is_starved, mr_error *err) {
 
 static bool work(local_run *run, int *wait_ms, mr_error *err) {
     mr_outbox_totals committed = worker_totals(run).committed;
-    if (mr_collector_tally(run->collector).results == committed.jobs) {
+    if (mr_collector_tally(run->collector).results >= committed.jobs) {
         run->collected_bytes = committed.result_bytes;
     }
     *wait_ms = MAX_WAIT_MS;
