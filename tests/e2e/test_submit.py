@@ -1,0 +1,110 @@
+"""`submit`, `results` and `batch --brokers` on real Kafka."""
+
+import collections
+import json
+import socket
+import subprocess
+
+import pytest
+
+from support.fleet import JOB, Fleet, answers, as_lines, make_jobs, run, wait_for
+
+# Sampled jobs without an id, whose seed must not depend on how they travel; and two that fail.
+UNNAMED = [{key: value for key, value in job.items() if key != "id"} for job in make_jobs(38, (1, 9))]
+FILE = as_lines(UNNAMED) + '{"prompt": \n' + as_lines([{"prompt": "x" * 2_000_000}])
+
+
+@pytest.fixture
+def fleet(millrace, tiny_model, kafka, tmp_path):
+    with Fleet(millrace, tiny_model, kafka, tmp_path) as fleet:
+        yield fleet
+
+
+def test_a_file_gives_the_same_results_every_way(fleet, millrace, tiny_model, tmp_path):
+    expected = answers(run(millrace, "batch", "-", "-m", tiny_model, stdin=FILE, status=3).stdout)
+    assert [result["id"] for result in expected] == [str(line) for line in range(1, 41)]
+
+    name = fleet.run("submit", "-", "--partitions", "4", stdin=FILE).stdout.strip()
+    fleet.wait_for_markers("jobs")
+    jobs = fleet.read("jobs")
+    assert collections.Counter(job.partition() for job in jobs) == dict.fromkeys(range(4), 10)
+    [first] = [job for job in jobs if dict(job.headers())["millrace.row"] == b"0"]
+    assert dict(first.headers())["millrace.batch"] == name.encode()
+    assert JOB.decode(first)["prompt"] == UNNAMED[0]["prompt"]
+    assert "not complete: 0 of 40" in fleet.run("results", name, status=1).stderr
+
+    fleet.start()
+    assert answers(fleet.run("results", name, "--wait", status=3).stdout) == expected
+    assert answers(fleet.run("batch", "-", "--format", "json", stdin=FILE, status=3).stdout) == expected
+    fleet.run("results", name, "--unordered", "-o", tmp_path / "out", status=3)
+    assert sorted(answers((tmp_path / "out").read_text()), key=lambda result: int(result["id"])) == expected
+
+
+def test_a_name_cannot_be_submitted_twice(fleet):
+    assert "does not exist" in fleet.run("results", "once", status=1).stderr
+    arguments = ["submit", "-", "--batch", "once", "--partitions", "2"]
+    assert fleet.run(*arguments, stdin=as_lines(UNNAMED)).stdout == "once\n"
+    assert "already exists, with 38 jobs" in fleet.run(*arguments, stdin=as_lines(UNNAMED), status=1).stderr
+    fleet.wait_for_markers("jobs", "batches")
+    assert len(fleet.read("jobs")) == 38
+    [record] = fleet.read("batches")
+    assert record.key() == b"batch/once"
+    assert json.loads(record.value()).items() >= {"version": 1, "jobs": 38, "sealed": True}.items()
+    assert "there is no batch twice" in fleet.run("results", "twice", status=1).stderr
+
+
+def test_a_submit_in_progress_is_not_complete_and_outlasts_a_second_one(fleet, millrace):
+    command = [millrace, "submit", "-", "--batch", "slow", "--partitions", "2", *fleet.flags]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, text=True) as submit:
+        print(as_lines(UNNAMED[:5]), file=submit.stdin, flush=True)
+        wait_for(lambda: fleet.partitions("batches") and fleet.read("batches"))
+        fleet.start()
+        fleet.wait_until_done()
+        partial = fleet.run("results", "slow", status=1)
+        assert len(answers(partial.stdout)) == 5
+        assert "its submit has not finished" in partial.stderr
+
+        second = fleet.run("submit", "-", "--batch", "slow", stdin=as_lines(UNNAMED), status=1)
+        assert "has not finished" in second.stderr
+        submit.communicate(as_lines(UNNAMED[5:]))
+    assert submit.returncode == 0
+    assert len(answers(fleet.run("results", "slow", "--wait").stdout)) == len(fleet.read("jobs")) == 38
+
+
+def test_a_job_that_its_topic_refuses_gets_an_error_result(fleet):
+    fleet.create("jobs", 1, {"max.message.bytes": "50000"})
+    fleet.start()
+    lines = as_lines([UNNAMED[0], {"prompt": "x" * 100_000}, UNNAMED[1]])
+    results = answers(fleet.run("batch", "-", "-X", "compression.type=none", stdin=lines, status=3).stdout)
+    assert [bool(result["error"]) for result in results] == [False, True, False]
+    assert (
+        "line 2" in results[1]["error"]["message"] and "max.message.bytes" in results[1]["error"]["message"]
+    )
+
+
+@pytest.mark.parametrize(
+    "command", [["submit", "-"], ["results", "b"], ["batch", "-"], ["work", "-m", "x.gguf"]]
+)
+def test_unreachable_brokers_are_named_and_the_password_is_not(millrace, command):
+    settings = ["security.protocol=SASL_PLAINTEXT", "sasl.mechanism=PLAIN", "sasl.username=me"]
+    settings += ["sasl.password=hunter2", "debug=all"]
+    flags = [flag for setting in settings for flag in ("-X", setting)] + ["--log-level", "debug"]
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        done = run(millrace, *command, "--brokers", address, "--connect-timeout", "1", *flags, status=1)
+    assert f"no Kafka broker answered at {address}" in done.stderr
+    assert "hunter2" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["submit", "-"], "give --brokers"),
+        (["batch", "-"], "give -m MODEL"),
+        (["submit", "-", "--brokers", "127.0.0.1:1", "--batch", "a b"], "cannot be a batch's name"),
+        (["results", "b", "--brokers", "127.0.0.1:1", "--results-topic", "millrace.jobs"], "for both"),
+    ],
+)
+def test_wrong_usage_is_refused_before_connecting(millrace, arguments, message):
+    assert message in run(millrace, *arguments, status=2).stderr
