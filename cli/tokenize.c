@@ -6,6 +6,7 @@
 #include "base/limits_text.h"
 #include "cli/cli.h"
 #include "cli/model_flags.h"
+#include "cli/text_file.h"
 #include "engine/prompter.h"
 #include "schemas/job.h"
 
@@ -48,9 +49,13 @@ static mr_prompter *load_prompter(const mr_model_flags *model, mr_error *err) {
 }
 
 static bool read_input(const tokenize_flags *flags, mr_buf *input, mr_error *err) {
-    if (!flags->prompt) return mr_file_read(flags->file ? flags->file : "-", MR_MAX_TEXT_BYTES, input, err);
-    mr_buf_add_text(input, flags->prompt);
-    return true;
+    if (flags->prompt) {
+        mr_buf_add_text(input, flags->prompt);
+        return true;
+    }
+    const char *path = flags->file ? flags->file : "-";
+    return flags->jobs ? mr_text_file_read(path, MR_MAX_TEXT_BYTES, input, err)
+                       : mr_file_read(path, MR_MAX_TEXT_BYTES, input, err);
 }
 
 static void print_ids(const mr_tokens *tokens) {
@@ -87,15 +92,11 @@ static int tokenize_jobs(const mr_prompter *prompter, mr_str text) {
     mr_codec *codec = mr_codec_create(MR_FORMAT_JSON, &err);
     if (!codec) return mr_cli_report(&err);
     int status = MR_EXIT_OK;
-    size_t at = strncmp(text.data, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    for (size_t number = 1; at < text.size; number++) {
+    for (size_t at = 0, number = 1; at < text.size; number++) {
         const char *start = text.data + at, *end = memchr(start, '\n', text.size - at);
         mr_str line = {start, end ? (size_t)(end - start) : text.size - at};
         at += line.size + 1;
-        size_t blank = 0;
-        while (blank < line.size && (start[blank] == ' ' || start[blank] == '\t' || start[blank] == '\r'))
-            blank++;
-        if (blank == line.size || tokenize_job(prompter, codec, line, &err)) continue;
+        if (strspn(start, " \t\r") == line.size || tokenize_job(prompter, codec, line, &err)) continue;
         (void)puts("null");
         (void)mr_cli_report(mr_error_prefix(&err, "job on line %zu", number));
         status = MR_EXIT_JOBS_FAILED;

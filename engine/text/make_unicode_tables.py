@@ -45,12 +45,14 @@ def table(name: str, members: set[str]) -> str:
 
 def main() -> None:
     print(f"/* Written by make_unicode_tables.py from tokenizers {tokenizers.__version__}. Do not edit. */")
+    print("// clang-format off")
     numbers = matching(r"\p{N}")
     print(table("letters", matching(r"\p{L}")))
     print(table("numbers", numbers))
     print(table("other_digits", digits() - numbers))
     print(table("spaces", matching(r"\s")))
     print(table("normalized", normalized()))
+    print("// clang-format on")
 
 
 if __name__ == "__main__":

@@ -121,7 +121,15 @@ mr_marked mrj_strip(mrj_run *run, mr_marked text, const mr_marked *chars, int si
 
 /* ---- Letter case ---- */
 
-enum { DOTTED_I = 0x130, DOT_ABOVE = 0x307, SIGMA = 0x3A3, FINAL_SIGMA = 0x3C2, MAX_FOLDED = 3 };
+enum {
+    DOTTED_I = 0x130,
+    DOT_ABOVE = 0x307,
+    IOTA_BELOW = 0x345,
+    SIGMA = 0x3A3,
+    IOTA = 0x3B9,
+    FINAL_SIGMA = 0x3C2,
+    MAX_FOLDED = 3
+};
 
 static bool is_cased(int32_t code) {
     utf8proc_category_t category = utf8proc_category(code);
@@ -153,16 +161,21 @@ static void write_lower(mrj_run *run, mrj_writer *out, mrj_char c, mr_marked tex
     if (c.code == DOTTED_I) mrj_write_code(run, out, DOT_ABOVE, c.from_job);
 }
 
-/* A letter such as ß has several capitals: those of the letters that it folds to. */
+/* A letter such as ß has several capitals: those of the letters that it folds to. A title takes only the
+ * first of them, and keeps a Greek iota below the line. */
 static void write_upper(mrj_run *run, mrj_writer *out, mrj_char c, bool title) {
-    int32_t folded[MAX_FOLDED];
+    int32_t single = title ? utf8proc_totitle(c.code) : utf8proc_toupper(c.code), folded[MAX_FOLDED];
     utf8proc_ssize_t count = utf8proc_decompose_char(c.code, folded, MAX_FOLDED, UTF8PROC_CASEFOLD, NULL);
-    if (count < 2 || utf8proc_category(c.code) == UTF8PROC_CATEGORY_LU) {
-        mrj_write_code(run, out, title ? utf8proc_totitle(c.code) : utf8proc_toupper(c.code), c.from_job);
+    if (count < 2 || utf8proc_category(c.code) == UTF8PROC_CATEGORY_LU ||
+        (title && utf8proc_category(single) == UTF8PROC_CATEGORY_LT)) {
+        mrj_write_code(run, out, single, c.from_job);
         return;
     }
+    bool capital = true;
     for (utf8proc_ssize_t i = 0; i < count; i++) {
-        mrj_write_code(run, out, title && i > 0 ? folded[i] : utf8proc_toupper(folded[i]), c.from_job);
+        int32_t small = folded[i] == IOTA ? IOTA_BELOW : folded[i];
+        mrj_write_code(run, out, capital ? utf8proc_toupper(folded[i]) : small, c.from_job);
+        if (title && is_cased(folded[i])) capital = false;
     }
 }
 
