@@ -22,7 +22,7 @@ mr_flag_group mr_engine_flag_group(mr_engine_options *options) {
          "the KV pool that all jobs share (default: what they can use, up to half of the memory)", 1,
          MR_MAX_KV_TOKENS},
         {"kernels", NULL, MR_FLAG_TEXT, OPTION(kernels), "NAME",
-         "scalar, avx2, avxvnni, avx512, neon or dotprod (default: the fastest here)", 0, 0},
+         "scalar, avx2, avxvnni, avx512, neon, dotprod or i8mm (default: the fastest here)", 0, 0},
         {0},
     };
     return (mr_flag_group){"Engine", flags, options};

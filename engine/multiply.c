@@ -99,7 +99,7 @@ static void prepare_rows(void *context, int task, int thread) {
 static void multiply_float_panel(const plan *work, const mr_matrix *matrix, const uint8_t *panel,
                                  mr_block block, float *out) {
     size_t group_bytes = MR_PANEL * mr_type_row_bytes(matrix->type, MR_GROUP);
-    for (int first = 0; first < work->depth; first += MR_GROUP) {
+    for (int first = 0; first == 0 || first < work->depth; first += MR_GROUP) {
         const uint8_t *group = panel + (size_t)(first / MR_GROUP) * group_bytes;
         work->multiplier->kernels->multiply_floats(&(mr_float_product){
             matrix->type, group, group + group_bytes, MR_MIN(MR_GROUP, work->depth - first),

@@ -1,5 +1,8 @@
 add_library(mr_kernels STATIC compare.c elementary.c matrix.c pack.c tiers.c types.c scalar/scalar.c)
 target_link_libraries(mr_kernels PUBLIC mr_base)
+if(MILLRACE_SANITIZE)
+  target_compile_definitions(mr_kernels PRIVATE MR_PLAIN_LOOPS)
+endif()
 
 # mr_tier(FILE FLAG...): only a tier's own file may use its instructions.
 function(mr_tier file)
@@ -18,4 +21,5 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(arm $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
   mr_tier(arm/neon.c ${arm})
   mr_tier(arm/dotprod.c ${arm} -march=armv8.2-a+dotprod)
+  mr_tier(arm/i8mm.c ${arm} -march=armv8.2-a+dotprod+i8mm)
 endif()

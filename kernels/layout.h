@@ -23,7 +23,13 @@
 
 #include "kernels/types.h"
 
+/* Kernels are specialised by inlining and unrolling. Builds that only check them define MR_PLAIN_LOOPS: with
+ * a sanitizer's or an emulator's code in every unrolled tile, one tier takes many minutes to compile. */
+#ifdef MR_PLAIN_LOOPS
+#define MR_INLINE static inline
+#else
 #define MR_INLINE static inline __attribute__((always_inline))
+#endif
 
 enum {
     MR_PANEL = 32,

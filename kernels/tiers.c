@@ -39,6 +39,10 @@ static bool has_avx512(void) {
 static bool has_dotprod(void) {
     return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
 }
+
+static bool has_i8mm(void) {
+    return has_dotprod() && getauxval(AT_HWCAP2) & HWCAP2_I8MM;
+}
 #endif
 
 const mr_tier *mr_kernels_tiers(size_t *count) {
@@ -48,6 +52,7 @@ const mr_tier *mr_kernels_tiers(size_t *count) {
         {&mr_kernels_avxvnni, has_avxvnni},
         {&mr_kernels_avx2, has_avx2},
 #elif defined(__aarch64__)
+        {&mr_kernels_i8mm, has_i8mm},
         {&mr_kernels_dotprod, has_dotprod},
         {&mr_kernels_neon, always},
 #endif

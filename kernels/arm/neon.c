@@ -14,6 +14,7 @@ MR_INLINE vint dot_add(vint sum, vbytes codes, vquad quad, int word) {
     return vpadalq_s16(sum, sum_pairs(codes, quad, word));
 }
 
+#include "kernels/vector/many.h"
 #include "kernels/vector/tier.h"
 
 DEFINE_TIER(neon);

@@ -1,13 +1,18 @@
-/* The dot product of the tiers that have SDOT. */
+/* The dot product of the tiers that have SDOT. It is assembly because gcc, given the intrinsic, moves sums
+ * from register to register inside the tile, on the pipes that the products need. */
 #pragma once
 
 #include "kernels/arm/neon.h"
 
+#define SDOT(lane)                                                                                           \
+    __asm__ volatile("sdot %0.4s, %1.16b, %2.4b[" #lane "]" : "+w"(sum) : "w"(codes), "w"(quad))
+
 MR_INLINE vint dot_add(vint sum, vbytes codes, vquad quad, int word) {
-    switch (word) { /* the instruction wants its lane as a literal */
-    case 0: return vdotq_laneq_s32(sum, (int8x16_t)codes, quad, 0);
-    case 1: return vdotq_laneq_s32(sum, (int8x16_t)codes, quad, 1);
-    case 2: return vdotq_laneq_s32(sum, (int8x16_t)codes, quad, 2);
-    default: return vdotq_laneq_s32(sum, (int8x16_t)codes, quad, 3);
+    switch (word) {
+    case 0: SDOT(0); break;
+    case 1: SDOT(1); break;
+    case 2: SDOT(2); break;
+    default: SDOT(3); break;
     }
+    return sum;
 }

@@ -1,121 +1,8 @@
-/* The product with a quantized panel: one tile loop, specialised for each type and count of rows.
- * One row or a few take their codes straight from the packed group. For many, the group is unpacked once. */
+/* The product with a quantized panel, a group at a time. The tier has included a many_rows(); what that
+ * leaves, and a few rows alone, take their codes straight from the packed group. */
 #pragma once
 
-#include "kernels/vector/unpack.h"
-
-/* One group of a panel, and the rows that it meets. */
-typedef struct {
-    const uint8_t *packed;
-    const unpacked_codes *unpacked;
-    const unpacked_header *header;
-    size_t n_blocks;
-    const mr_activations *rows;
-    float *out;
-} group_work;
-
-typedef vint tile_ints[TILE_ROWS][TILE_VECTORS];
-
-MR_INLINE void sum_block(mr_layout layout, size_t n_rows, bool unpacked, const group_work *work, size_t block,
-                         size_t first_vector, tile_ints sums) {
-    UNROLL for (size_t r = 0; r < n_rows; r++) {
-        UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) sums[r][v] = splat_int(work->rows[r].starts[block]);
-    }
-    const uint8_t *packed = work->packed + block * block_bytes(layout) + first_vector * sizeof(vbytes);
-    const vbytes *words = &work->unpacked->words[block * block_words(layout)][first_vector];
-    const int8_t *inputs = work->rows->codes + block * (size_t)layout.block;
-    UNROLL for (size_t word = 0; word < block_words(layout); word++) {
-        vbytes codes[TILE_VECTORS];
-        UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) {
-            codes[v] = unpacked ? words[word * PANEL_VECTORS + v]
-                                : unpack_word(layout, packed + v * sizeof(vbytes), word);
-        }
-        UNROLL for (size_t r = 0; r < n_rows; r++) {
-            vquad quad = load_quad(inputs + r * sizeof(mr_activations) + word / 4 * 16);
-            UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) {
-                sums[r][v] = layout.scales == MR_SCALES_F16
-                                 ? dot_add_signed(sums[r][v], codes[v], quad, (int)word % 4)
-                                 : dot_add(sums[r][v], codes[v], quad, (int)word % 4);
-            }
-        }
-    }
-}
-
-MR_INLINE void add_span(mr_layout layout, size_t n_rows, const group_work *work, size_t span,
-                        size_t first_vector, tile_ints totals) {
-    const vfloat *steps = work->header->steps[layout.scales == MR_SCALES_F16 ? span : 0] + first_vector;
-    UNROLL for (size_t r = 0; r < n_rows; r++) {
-        vfloat scale = splat(work->rows[r].scales[span]);
-        UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) {
-            float *out = work->out + r * MR_PANEL + (first_vector + v) * LANES;
-            store(out, fused(to_float(totals[r][v]), steps[v] * scale, load(out)));
-        }
-    }
-}
-
-MR_INLINE void add_minimums(size_t n_rows, const group_work *work, size_t first_vector) {
-    float *out = work->out + first_vector * LANES;
-    vfloat sums[TILE_ROWS][TILE_VECTORS];
-    UNROLL for (size_t r = 0; r < n_rows; r++) {
-        UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) sums[r][v] = load(out + r * MR_PANEL + v * LANES);
-    }
-    for (size_t block = 0; block < work->n_blocks; block++) {
-        const vfloat *minimums = work->header->minimums[block] + first_vector;
-        UNROLL for (size_t r = 0; r < n_rows; r++) {
-            vfloat sum = splat(work->rows[r].sums[block]);
-            UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) sums[r][v] = fused(minimums[v], sum, sums[r][v]);
-        }
-    }
-    UNROLL for (size_t r = 0; r < n_rows; r++) {
-        UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) store(out + r * MR_PANEL + v * LANES, sums[r][v]);
-    }
-}
-
-/* The weights to come are asked for a few lines at a time, so that memory and arithmetic overlap. */
-typedef struct {
-    const uint8_t *next;
-    size_t step; /* bytes, for each block of each tile */
-} prefetcher;
-
-MR_INLINE void prefetch_step(prefetcher *ahead) {
-    for (size_t at = 0; at < ahead->step; at += MR_CACHE_LINE) __builtin_prefetch(ahead->next + at);
-    ahead->next += ahead->step;
-}
-
-MR_INLINE void tile(mr_layout layout, size_t n_rows, bool unpacked, const group_work *work,
-                    size_t first_vector, prefetcher *ahead) {
-    const size_t span_blocks = (size_t)(layout.span / layout.block);
-    for (size_t first = 0; first < work->n_blocks; first += span_blocks) {
-        tile_ints totals;
-        if (layout.scales == MR_SCALES_F16) {
-            prefetch_step(ahead);
-            sum_block(layout, n_rows, unpacked, work, first, first_vector, totals);
-            add_span(layout, n_rows, work, first, first_vector, totals);
-            continue;
-        }
-        UNROLL for (size_t r = 0; r < n_rows; r++) {
-            UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) totals[r][v] = splat_int(0);
-        }
-        for (size_t block = first; block < MR_MIN(first + span_blocks, work->n_blocks); block++) {
-            tile_ints sums;
-            prefetch_step(ahead);
-            sum_block(layout, n_rows, unpacked, work, block, first_vector, sums);
-            const vint *scales = work->header->scales[block] + first_vector;
-            UNROLL for (size_t r = 0; r < n_rows; r++) {
-                UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) totals[r][v] =
-                    dot_scale(layout, totals[r][v], sums[r][v], scales[v]);
-            }
-        }
-        add_span(layout, n_rows, work, first / span_blocks, first_vector, totals);
-    }
-    if (layout.has_minimums) add_minimums(n_rows, work, first_vector);
-}
-
-MR_INLINE void tile_row(mr_layout layout, size_t n_rows, bool unpacked, group_work *work, prefetcher *ahead) {
-    for (size_t v = 0; v < PANEL_VECTORS; v += TILE_VECTORS) tile(layout, n_rows, unpacked, work, v, ahead);
-    work->rows += n_rows;
-    work->out += n_rows * MR_PANEL;
-}
+#include "kernels/vector/tile.h"
 
 MR_INLINE void quantized_panel(mr_layout layout, const mr_quantized_product *product) {
     const size_t group_bytes = mr_group_bytes(layout, MR_GROUP), n_rows = (size_t)product->n_rows;
@@ -123,27 +10,21 @@ MR_INLINE void quantized_panel(mr_layout layout, const mr_quantized_product *pro
         MR_CEIL_DIV(n_rows, TILE_ROWS) * (PANEL_VECTORS / TILE_VECTORS) * (size_t)(MR_GROUP / layout.block);
     const size_t prefetch_bytes = MR_CEIL_DIV(group_bytes, n_steps);
     unpacked_header header;
-    unpacked_codes codes;
     memset(product->out, 0, n_rows * MR_PANEL * sizeof(float));
 
     for (size_t g = 0; g * MR_GROUP < (size_t)product->depth; g++) {
         const uint8_t *group = product->panel + g * group_bytes;
-        size_t n_inputs = MR_MIN(MR_GROUP, (size_t)product->depth - g * MR_GROUP), left = n_rows;
+        size_t n_inputs = MR_MIN(MR_GROUP, (size_t)product->depth - g * MR_GROUP);
         group_work work = {
-            group + mr_header_bytes(layout),           &codes,      &header, n_inputs / (size_t)layout.block,
+            group + mr_header_bytes(layout),           NULL,        &header, n_inputs / (size_t)layout.block,
             product->rows + g * product->group_stride, product->out};
         prefetcher ahead = {group + group_bytes, prefetch_bytes};
         unpack_header(layout, group, &header);
-        if (left >= 2 * (size_t)TILE_ROWS) {
-            unpack_codes(layout, work.packed, work.n_blocks, &codes);
-            for (; left >= TILE_ROWS; left -= TILE_ROWS) tile_row(layout, TILE_ROWS, true, &work, &ahead);
-        }
-        while (left > 0) {
-            size_t taken = MR_MIN(left, TILE_ROWS);
+        for (size_t left = many_rows(layout, &work, n_rows, &ahead), taken; left > 0; left -= taken) {
+            taken = MR_MIN(left, TILE_ROWS);
             UNROLL for (size_t n = 1; n <= TILE_ROWS; n++) {
                 if (n == taken) tile_row(layout, n, false, &work, &ahead);
             }
-            left -= taken;
         }
     }
 }

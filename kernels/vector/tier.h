@@ -5,6 +5,11 @@
 #include "kernels/vector/quantized.h"
 #include "kernels/vector/rows.h"
 
+#ifndef WIDEST_DOT
+#define WIDEST_DOT(sum, codes, quad) dot_add(sum, codes, quad, 0)
+#define WIDEST_DOT_PRODUCTS (LANES * MR_WORD)
+#endif
+
 static int64_t spin(int rounds) {
     enum { CHAINS = 12 };
     static const int8_t inputs[16] = {1, 2, 3, 4};
@@ -12,10 +17,10 @@ static int64_t spin(int rounds) {
     for (int i = 0; i < rounds; i++) {
         UNROLL for (int chain = 0; chain < CHAINS; chain++) {
             codes = pinned(codes);
-            sums[chain] = pinned(dot_add(sums[chain], (vbytes)codes, load_quad(inputs), 0));
+            sums[chain] = pinned(WIDEST_DOT(sums[chain], (vbytes)codes, load_quad(inputs)));
         }
     }
-    return (int64_t)rounds * CHAINS * LANES * MR_WORD;
+    return (int64_t)rounds * CHAINS * WIDEST_DOT_PRODUCTS;
 }
 
 #define DEFINE_TIER(name)                                                                                    \

@@ -1,6 +1,6 @@
 /* The vector kernels are written once, in this folder, over the types below. A tier is one source file that
  * is compiled with its own flags. It defines LANES, includes this header, defines the operations that plain
- * C cannot say, and includes tier.h.
+ * C cannot say, and includes a many.h and tier.h.
  *
  * Floats
  *     vfloat fused(vfloat a, vfloat b, vfloat c)          a * b + c, rounded once
@@ -43,7 +43,8 @@ typedef uint8_t vbytes __attribute__((vector_size(LANES * 4)));
 enum { PANEL_VECTORS = MR_PANEL / LANES };
 
 /* For loops whose count is a constant once the function is inlined, so that arrays become registers. */
-#if defined(UNROLL)
+#if defined(MR_PLAIN_LOOPS)
+#define UNROLL
 #elif defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else

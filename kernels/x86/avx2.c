@@ -7,11 +7,7 @@
 #include "kernels/tiers.h"
 #include "kernels/x86/quad.h"
 
-#ifndef TR
-#define TR 4
-#define TV 2
-#endif
-enum { TILE_ROWS = TR, TILE_VECTORS = TV };
+enum { TILE_ROWS = 4, TILE_VECTORS = 2 };
 
 MR_INLINE int32_t dot_start(mr_layout layout, const int8_t *codes) {
     if (layout.scales == MR_SCALES_F16) return 0;
@@ -51,6 +47,7 @@ MR_INLINE vint dot_add_signed(vint sum, vbytes codes, vquad quad, int word) {
     return pinned(sum + (vint)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
 }
 
+#include "kernels/vector/many.h"
 #include "kernels/vector/tier.h"
 
 DEFINE_TIER(avx2);

@@ -7,6 +7,7 @@
 /* 12 sums cover vpdpbusd's latency on two ports, and leave room for their 12 totals. */
 enum { TILE_ROWS = 6, TILE_VECTORS = 2 };
 
+#include "kernels/vector/many.h"
 #include "kernels/vector/tier.h"
 
 DEFINE_TIER(avx512);

@@ -16,6 +16,7 @@ MR_INLINE vint dot_halves(vint sum, vint a, vint b) {
 
 #include "kernels/x86/vnni.h"
 
+#include "kernels/vector/many.h"
 #include "kernels/vector/tier.h"
 
 DEFINE_TIER(avxvnni);

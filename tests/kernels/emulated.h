@@ -3,6 +3,7 @@
 #pragma once
 
 #define MR_EMULATED
+#define MR_PLAIN_LOOPS
 #include <immintrin.h>
 #include <simde/x86/avx512.h>
 #include <stdint.h>
@@ -43,28 +44,14 @@ static inline __m128i low_bytes(__m512i whole) {
     _mm256_set_m128i(_mm256_cvtps_ph((__m256)half_of((__m512i)(x), 1), mode),                                \
                      _mm256_cvtps_ph((__m256)half_of((__m512i)(x), 0), mode))
 
-/* Calls, since inlining these into every unrolled tile takes minutes. */
-#define STAND_IN(type, name, function)                                                                       \
-    __attribute__((noinline, unused)) static type name(type a, type b, type c) {                             \
-        return (type)function(a, b, c);                                                                      \
-    }
-STAND_IN(simde__m512, fmadd_512, simde_mm512_fmadd_ps)
-STAND_IN(simde__m512i, dpbusd_512, simde_mm512_dpbusd_epi32)
-STAND_IN(simde__m512i, dpwssd_512, simde_mm512_dpwssd_epi32)
-STAND_IN(simde__m256i, dpbusd_256, simde_mm256_dpbusd_epi32)
-STAND_IN(simde__m256i, dpwssd_256, simde_mm256_dpwssd_epi32)
-
-#define _mm512_fmadd_ps fmadd_512
-#define _mm512_dpbusd_epi32 dpbusd_512
-#define _mm512_dpwssd_epi32 dpwssd_512
-#define _mm256_dpbusd_avx_epi32 dpbusd_256
-#define _mm256_dpwssd_avx_epi32 dpwssd_256
+#define _mm512_fmadd_ps simde_mm512_fmadd_ps
+#define _mm512_dpbusd_epi32 simde_mm512_dpbusd_epi32
+#define _mm512_dpwssd_epi32 simde_mm512_dpwssd_epi32
+#define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+#define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32
 #define _mm512_max_ps simde_mm512_max_ps
 #define _mm512_min_ps simde_mm512_min_ps
 #define _mm512_max_epi32 simde_mm512_max_epi32
 #define _mm512_shuffle_epi8 simde_mm512_shuffle_epi8
 #define _mm512_broadcast_i32x4 simde_mm512_broadcast_i32x4
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-
-/* Loops stay loops: speed does not matter here. */
-#define UNROLL

@@ -1,4 +1,4 @@
-#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -33,7 +33,7 @@ static void a_long_error_is_cut_between_characters_and_says_so(void **state) {
 static void logged_text_can_neither_forge_a_line_nor_drive_a_terminal(void **state) {
     (void)state;
     int ends[2], saved = dup(STDERR_FILENO);
-    assert_int_equal(pipe(ends), 0);
+    if (saved < 0 || pipe(ends) != 0) abort();
     dup2(ends[1], STDERR_FILENO);
     mr_log(MR_LOG_DEBUG, "dropped");
     mr_log(MR_LOG_WARNING, "%s", "a\nb\x1b[2J\xC2\x9B£");
