@@ -30,24 +30,48 @@ static int32_t *find_slot(const mr_bpe *bpe, int32_t left, int32_t right) {
 
 /* ---- Creation ---- */
 
-static bool parse_merge(const mr_vocab *vocab, mr_str text, mr_buf *bytes, merge *out) {
+enum { BATCH = MR_VOCAB_BATCH / 3 };
+
+/* Appends the bytes of both halves, and sets *middle to the place between them. */
+static bool decode_merge(mr_str text, mr_buf *bytes, size_t *middle) {
     const char *space = text.size ? memchr(text.data, ' ', text.size) : NULL;
     if (!space) return false;
     mr_str left = {text.data, (size_t)(space - text.data)};
-    mr_buf_truncate(bytes, 0);
     if (!mr_vocab_decode(bytes, left)) return false;
-    size_t cut = bytes->size;
-    if (!mr_vocab_decode(bytes, (mr_str){space + 1, text.size - left.size - 1})) return false;
-    out->left = mr_vocab_find(vocab, (mr_str){bytes->data, cut});
-    out->right = mr_vocab_find(vocab, (mr_str){bytes->data + cut, bytes->size - cut});
-    out->result = mr_vocab_find(vocab, mr_buf_str(bytes));
-    return out->left != MR_NO_TOKEN && out->right != MR_NO_TOKEN && out->result != MR_NO_TOKEN;
+    *middle = bytes->size;
+    return mr_vocab_decode(bytes, (mr_str){space + 1, text.size - left.size - 1});
+}
+
+/* Returns how many it read before a bad one. */
+static size_t read_batch(const mr_vocab *vocab, const mr_str *texts, size_t count, mr_buf *bytes,
+                         merge *out) {
+    size_t starts[BATCH + 1] = {0}, middles[BATCH], decoded = 0;
+    mr_buf_truncate(bytes, 0);
+    while (decoded < count && decode_merge(texts[decoded], bytes, &middles[decoded]))
+        starts[++decoded] = bytes->size;
+    mr_str parts[MR_VOCAB_BATCH] = {0};
+    for (size_t i = 0; i < decoded; i++) {
+        parts[3 * i] = (mr_str){bytes->data + starts[i], middles[i] - starts[i]};
+        parts[3 * i + 1] = (mr_str){bytes->data + middles[i], starts[i + 1] - middles[i]};
+        parts[3 * i + 2] = (mr_str){bytes->data + starts[i], starts[i + 1] - starts[i]};
+    }
+    int32_t ids[MR_VOCAB_BATCH];
+    mr_vocab_find_batch(vocab, parts, 3 * decoded, ids);
+    for (size_t i = 0; i < decoded; i++) {
+        out[i] = (merge){ids[3 * i], ids[3 * i + 1], ids[3 * i + 2]};
+        if (out[i].left == MR_NO_TOKEN || out[i].right == MR_NO_TOKEN || out[i].result == MR_NO_TOKEN)
+            return i;
+    }
+    return decoded;
 }
 
 static bool read_merges(mr_bpe *bpe, const mr_vocab *vocab, const mr_str *merges, mr_error *err) {
     mr_buf bytes = {0};
     size_t rank = 0;
-    while (rank < bpe->n_merges && parse_merge(vocab, merges[rank], &bytes, &bpe->merges[rank])) rank++;
+    for (size_t read = BATCH; read == BATCH && rank < bpe->n_merges; rank += read) {
+        read =
+            read_batch(vocab, merges + rank, MR_MIN(BATCH, bpe->n_merges - rank), &bytes, bpe->merges + rank);
+    }
     mr_buf_free(&bytes);
     if (rank < bpe->n_merges) {
         return mr_fail(err, MR_BAD_INPUT, "merge %zu, \"%.*s\", is not two tokens that make a third", rank,

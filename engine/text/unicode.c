@@ -75,6 +75,7 @@ static void add_code(mr_buf *out, int32_t code) {
 }
 
 static void compose(mr_buf *out, code_run *run) {
+    if (run->count == 0) return;
     for (size_t first = 0, end = 0; first < run->count; first = end + 1) {
         for (end = first; end < run->count && combining_class(run->codes[end]) != 0;) end++;
         if (end - first > 1) sort_marks(run->codes + first, end - first);

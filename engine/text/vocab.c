@@ -47,16 +47,45 @@ size_t mr_vocab_slot_mask(size_t count) {
     return size - 1;
 }
 
-/* The slot that holds `bytes`, or the empty one where they belong. */
-static int32_t *find_slot(const mr_vocab *vocab, mr_str bytes) {
-    for (size_t at = mr_hash(0, bytes.data, bytes.size);; at++) {
-        int32_t *slot = &vocab->slots[at & vocab->slot_mask];
-        if (*slot == 0 || mr_str_equal(mr_vocab_bytes(vocab, *slot - 1), bytes)) return slot;
+#define ID_MASK (2U * MR_MAX_VOCAB_ENTRIES - 1)
+_Static_assert((ID_MASK & (ID_MASK + 1)) == 0, "the limit must be a power of two");
+
+static uint32_t hash_of(mr_str bytes) {
+    return (uint32_t)mr_hash(0, bytes.data, bytes.size);
+}
+
+static int32_t id_in(uint32_t slot) {
+    return (int32_t)(slot & ID_MASK) - 1;
+}
+
+/* The first slot that is empty, or has this hash and these bytes. Absent bytes match any. */
+static uint32_t *find_slot(const mr_vocab *vocab, uint32_t hash, mr_str bytes) {
+    for (size_t at = hash;; at++) {
+        uint32_t *slot = &vocab->slots[at & vocab->slot_mask];
+        if (*slot == 0) return slot;
+        if ((*slot ^ hash) & ~ID_MASK) continue;
+        if (!bytes.data || mr_str_equal(mr_vocab_bytes(vocab, id_in(*slot)), bytes)) return slot;
     }
 }
 
 int32_t mr_vocab_find(const mr_vocab *vocab, mr_str bytes) {
-    return *find_slot(vocab, bytes) - 1;
+    return id_in(*find_slot(vocab, hash_of(bytes), bytes));
+}
+
+/* A lookup reads a slot, then a start, then the bytes. Each pass fetches what the next one reads. */
+void mr_vocab_find_batch(const mr_vocab *vocab, const mr_str *bytes, size_t count, int32_t *ids) {
+    uint32_t hashes[MR_VOCAB_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = hash_of(bytes[i]);
+        __builtin_prefetch(&vocab->slots[hashes[i] & vocab->slot_mask]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        int32_t likely = id_in(*find_slot(vocab, hashes[i], (mr_str){0}));
+        ids[i] = MR_MAX(likely, 0);
+        __builtin_prefetch(&vocab->starts[ids[i]]);
+    }
+    for (size_t i = 0; i < count; i++) __builtin_prefetch(vocab->bytes.data + vocab->starts[ids[i]]);
+    for (size_t i = 0; i < count; i++) ids[i] = id_in(*find_slot(vocab, hashes[i], bytes[i]));
 }
 
 static bool is_fenced(mr_str text, mr_str open, mr_str close) {
@@ -92,8 +121,10 @@ static bool add_token(mr_vocab *vocab, mr_str text, int32_t file_type, mr_error 
     vocab->types[id] = (uint8_t)type;
     vocab->starts[++vocab->size] = (uint32_t)vocab->bytes.size;
     if (findable) {
-        int32_t *slot = find_slot(vocab, mr_vocab_bytes(vocab, id));
-        if (*slot == 0 || vocab->types[*slot - 1] != MR_TOKEN_NORMAL) *slot = id + 1;
+        mr_str bytes = mr_vocab_bytes(vocab, id);
+        uint32_t hash = hash_of(bytes), *slot = find_slot(vocab, hash, bytes);
+        if (*slot == 0 || vocab->types[id_in(*slot)] != MR_TOKEN_NORMAL)
+            *slot = (hash & ~ID_MASK) | (uint32_t)(id + 1);
     }
     return true;
 }

@@ -30,7 +30,7 @@ typedef struct {
     uint8_t *types;
     mr_buf bytes;     /* of all tokens, in order */
     uint32_t *starts; /* size + 1 places in `bytes` */
-    int32_t *slots;   /* a hash table of id + 1 */
+    uint32_t *slots;  /* a hash table of id + 1, with some bits of the hash above it */
     size_t slot_mask;
 } mr_vocab;
 
@@ -45,6 +45,10 @@ static inline mr_str mr_vocab_bytes(const mr_vocab *vocab, int32_t id) {
 
 /* A normal token if there is one, else one of another type, else MR_NO_TOKEN. */
 int32_t mr_vocab_find(const mr_vocab *vocab, mr_str bytes);
+
+/* The same for up to MR_VOCAB_BATCH at once, which is faster: their waits for memory overlap. */
+#define MR_VOCAB_BATCH 48
+void mr_vocab_find_batch(const mr_vocab *vocab, const mr_str *bytes, size_t count, int32_t *ids);
 
 /* Appends the bytes that `text` stands for in byte-level BPE's alphabet, where each byte is a printable
  * character. False, with nothing appended, if `text` has another character. */

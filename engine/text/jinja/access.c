@@ -74,8 +74,8 @@ static int64_t clamp_bound(mrj_run *run, mrj_value bound, int64_t fallback, int6
 
 static slice resolve(mrj_run *run, int64_t length, mrj_value start, mrj_value stop, mrj_value step) {
     int64_t by = mrj_is_given(step) ? mrj_need_int(run, step) : 1;
-    if (by == 0) mrj_fail(run, "a slice's step cannot be zero");
     by = MR_MAX(-length - 1, MR_MIN(by, length + 1));
+    if (by == 0) mrj_fail(run, "a slice's step cannot be zero");
     bool backwards = by < 0;
     int64_t first = clamp_bound(run, start, backwards ? length - 1 : 0, length, backwards);
     int64_t end = clamp_bound(run, stop, backwards ? -1 : length, length, backwards);

@@ -25,7 +25,7 @@ mrj_node **mrj_append(mrj_node **tail, mrj_node *node);
 /* Before each item of a list in brackets: takes the comma, or takes `close` and returns false. */
 bool mrj_list_goes_on(mrj_parser *parser, bool is_first, const char *close);
 
-mrj_node *mrj_parse_expression(mrj_parser *parser);
+__attribute__((returns_nonnull)) mrj_node *mrj_parse_expression(mrj_parser *parser);
 /* An expression with no `x if y` at its top, for where an `if` would mean something else. */
 mrj_node *mrj_parse_unconditional(mrj_parser *parser);
 /* One item, or a tuple if there is a comma. */

@@ -188,6 +188,7 @@ static bool starts_word(mrj_case to, int32_t previous) {
 mr_marked mrj_change_case(mrj_run *run, mr_marked text, mrj_case to) {
     mrj_writer out = {0};
     int32_t previous = 0;
+    mrj_charge(run, 2 * text.size);
     for (size_t at = 0; at < text.size;) {
         bool capital = to == MRJ_UPPER || (to != MRJ_LOWER && at == 0) || starts_word(to, previous);
         mrj_char c = mrj_next_char(text, &at);
