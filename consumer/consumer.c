@@ -37,11 +37,11 @@ static void set_number(rd_kafka_conf_t *conf, const char *name, int value) {
 void mr_consumer_defaults(rd_kafka_conf_t *conf, int n_partitions) {
     rd_kafka_conf_set(conf, "partition.assignment.strategy", "cooperative-sticky", NULL, 0);
     /* These bound each partition's queue. A fetch is counted as it travels, and compressed jobs can take
-     * many times that in memory. */
+     * a hundred times that in memory. Brokers send a batch whole, even past the limit. */
     int bytes = MR_MAX(MR_MAX_PREFETCH_BYTES / n_partitions, 64 << 10);
     set_number(conf, "queued.min.messages", MR_MAX(MR_MAX_PREFETCH_JOBS / n_partitions, 64));
     set_number(conf, "queued.max.messages.kbytes", bytes >> 10);
-    set_number(conf, "max.partition.fetch.bytes", bytes / 8);
+    set_number(conf, "max.partition.fetch.bytes", bytes / 64);
     /* Before 2.2.0 there is no such setting, and a full queue is looked at again within a second. */
     set_number(conf, "fetch.queue.backoff.ms", 100);
 }

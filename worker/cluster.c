@@ -87,8 +87,12 @@ static bool start_local(mr_cluster *cluster, mr_error *err) {
     if (!make_admin(cluster, err)) return false;
     const rd_kafka_mock_cluster_t *broker = rd_kafka_handle_mock_cluster(cluster->admin);
     char *address = mr_sprintf("bootstrap.servers=%s", rd_kafka_mock_cluster_bootstraps(broker));
-    /* It never cuts a fetch's wait short, so the wait is how late a record can be. */
-    const char *const settings[] = {address, "fetch.wait.max.ms=40", "compression.type=none"};
+    const char *const settings[] = {
+        address,
+        "fetch.wait.max.ms=40",   /* it never cuts the wait short, so this is how late a record can be */
+        "partitioner=consistent", /* with no keys, one partition of each topic fills up and takes memory */
+        "compression.type=none",
+    };
     bool ok = true;
     for (size_t i = 0; ok && i < MR_COUNT(settings); i++) {
         ok = mr_settings_add(&cluster->settings, mr_str_of(settings[i]), err);

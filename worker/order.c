@@ -53,7 +53,8 @@ static bool open_file(const mr_order *order, int *fd, mr_error *err) {
     if (*fd >= 0) return true;
     char *path = mr_sprintf("%s/millrace-XXXXXX", temporary_folder());
     *fd = mkostemp(path, O_CLOEXEC);
-    bool ok = (*fd >= 0 && unlink(path) == 0) || mr_file_fail(err, "make", order->where);
+    bool ok = *fd >= 0 && unlink(path) == 0;
+    if (!ok) mr_file_fail(err, "make", order->where);
     free(path);
     return ok;
 }

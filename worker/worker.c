@@ -187,7 +187,7 @@ static void plan_retry(mr_worker *worker, const mr_error *err) {
     worker->retry_ms = worker->retry_ms ? MR_MIN(2 * worker->retry_ms, LAST_RETRY_MS) : FIRST_RETRY_MS;
     worker->retry_at_ms = now + worker->retry_ms;
     if (now < worker->next_complaint_ms) return;
-    mr_log(MR_LOG_WARNING, "%s; no result is lost, and the worker will try again", err->message);
+    mr_log(MR_LOG_WARNING, "%s; no job is lost, and the worker will try again", err->message);
     worker->next_complaint_ms = now + COMPLAINT_INTERVAL_MS;
     worker->has_complained = true;
 }
