@@ -45,18 +45,18 @@ def download(source: Path) -> None:
         Path(folder, "vendor/llama.cpp").rename(source)
 
 
-def build(cache: Path) -> Path:
-    """Returns llama-server's folder. One job under a cap, since its largest files take gigabytes."""
+def build(cache: Path, programs: Sequence[str] = ("llama-server",)) -> Path:
+    """Returns the programs' folder. One job under a cap, since its largest files take gigabytes."""
     source, folder = cache / f"llama.cpp-{VERSION}", cache / f"llama.cpp-{VERSION}-build"
     if not source.exists():
         download(source)
-    if not (folder / "bin/llama-server").exists():
+    if not all((folder / "bin" / program).exists() for program in programs):
         subprocess.run(
             ["cmake", "-S", source, "-B", folder, "-G", "Ninja", *BUILD_OPTIONS],
             stdout=sys.stderr,
             check=True,
         )
-        ninja = ["ninja", "-C", str(folder), "-j1", "llama-server"]
+        ninja = ["ninja", "-C", str(folder), "-j1", *programs]
         subprocess.run(["prlimit", f"--as={BUILD_MEMORY_BYTES}", *ninja], stdout=sys.stderr, check=True)
     return folder / "bin"
 
