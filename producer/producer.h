@@ -43,8 +43,9 @@ void mr_producer_destroy(mr_producer *producer);
  * briefly: after MR_UNAVAILABLE, call it again. */
 bool mr_producer_prepare(mr_producer *producer, mr_error *err);
 
-/* Call it once prepared. It waits for the transaction's timeout at most. Any failure but MR_UNAVAILABLE
- * is final. Records that come back `too_large` would fail again, and must be made smaller first. */
+/* Call it once prepared. With brokers down it takes the transaction's timeout, and some seconds more. Any
+ * failure but MR_UNAVAILABLE is final. Records that come back `too_large` would fail again, and must be made
+ * smaller first. */
 bool mr_producer_commit(mr_producer *producer, const mr_transaction *transaction, mr_error *err);
 
 /* What a record takes in a batch, at most, and the client's limit on that. A topic's may be lower. */

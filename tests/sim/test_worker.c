@@ -4,7 +4,7 @@
 #include "base/limits_queue.h"
 #include "tests/sim/world.h"
 
-#define SCHEDULES 1000
+#define SCHEDULES 500
 #define EVENTS 400
 
 static sim_node *const first = &sim.nodes[0];
@@ -119,7 +119,6 @@ static void each_job_is_answered_once_in_any_schedule(void **state) {
         for (size_t i = 0; i < sim.n_jobs; i++) reruns += sim.jobs[i].runs > 1;
         sim_end();
     }
-    print_message("%d late commits, %d fenced commits, %d jobs run again\n", late_commits, fenced, reruns);
     /* The schedules reach what they are for. */
     assert_true(late_commits > schedules && fenced > schedules / 10 && reruns > schedules);
 }

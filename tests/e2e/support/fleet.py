@@ -160,6 +160,7 @@ class Fleet:
             producer.produce(self.topic("jobs"), **record)
         producer.flush()
         producer.commit_transaction() if commit else producer.abort_transaction()
+        self.wait_for_markers("jobs")
 
     def read(self, kind):
         """All that is committed."""
