@@ -154,6 +154,12 @@ struct mr_new_file {
 };
 
 mr_new_file *mr_new_file_create(const char *path, mr_error *err) {
+    struct stat status;
+    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        mr_error_set(err, MR_SYSTEM,
+                     "cannot write %s: it is a link, a folder, a pipe or a device: name a file", path);
+        return NULL;
+    }
     mr_new_file *file = mr_alloc(1, sizeof *file);
     uint64_t unique = mr_hash_mix((uint64_t)mr_clock_ns(), (uint64_t)gettid());
     char *temporary = mr_sprintf("%s.%0*" PRIx64 TEMPORARY_SUFFIX, path, TEMPORARY_DIGITS, unique);

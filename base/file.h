@@ -33,7 +33,7 @@ bool mr_file_make_parent(const char *path, mr_error *err);
 int mr_file_lock(const char *path, const char *activity, mr_error *err);
 
 /* A file that appears under its name whole or not at all, whenever the process dies. It is written as
- * "<path>.<random>.tmp". It replaces what is at `path`, so it is not for devices or pipes. */
+ * "<path>.<random>.tmp". It replaces a regular file at `path`, and refuses anything else there. */
 typedef struct mr_new_file mr_new_file;
 
 mr_new_file *mr_new_file_create(const char *path, mr_error *err);

@@ -25,13 +25,24 @@ bool mr_utf8_is_valid(mr_str text) {
     return mr_utf8_valid_size(text) == text.size;
 }
 
+/* How many bytes look like the start of one character: at least 1. Unicode's table 3-7 gives the ranges. */
+static size_t broken_size(mr_str text) {
+    unsigned char lead = (unsigned char)text.data[0];
+    unsigned char low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+    unsigned char high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+    if (lead < 0xE0 || lead > 0xF4 || text.size < 2) return 1;
+    if ((unsigned char)text.data[1] < low || (unsigned char)text.data[1] > high) return 1;
+    return lead >= 0xF0 && text.size > 2 && is_continuation(text.data[2]) ? 3 : 2;
+}
+
 void mr_utf8_repair(mr_buf *out, mr_str text) {
     for (;;) {
         size_t valid = mr_utf8_valid_size(text);
         mr_buf_add(out, text.data, valid);
         if (valid == text.size) return;
         mr_buf_add_text(out, "\xEF\xBF\xBD");
-        text = (mr_str){text.data + valid + 1, text.size - valid - 1};
+        size_t taken = valid + broken_size((mr_str){text.data + valid, text.size - valid});
+        text = (mr_str){text.data + taken, text.size - taken};
     }
 }
 

@@ -6,7 +6,8 @@
 size_t mr_utf8_valid_size(mr_str text);
 bool mr_utf8_is_valid(mr_str text);
 
-/* Appends `text`, with U+FFFD for each byte that is not part of a valid character. */
+/* Appends `text`, with U+FFFD for each stray byte or unfinished character, as Python and browsers decode it.
+ */
 void mr_utf8_repair(mr_buf *out, mr_str text);
 
 /* The largest size up to `size` at which `text` can be cut without splitting a character. */

@@ -10,7 +10,7 @@
 mr_flag_group mr_engine_flag_group(mr_engine_options *options) {
     static const mr_flag flags[] = {
         {"threads", "t", MR_FLAG_INT, OPTION(threads), "N",
-         "compute threads (default: the CPUs that affinity and the cgroup allow)", 1, MR_MAX_THREADS},
+         "compute threads (default, or 0: the CPUs that affinity and the cgroup allow)", 0, MR_MAX_THREADS},
         {"ctx-size", "c", MR_FLAG_INT, OPTION(context_tokens), "N",
          "the most tokens in one job, prompt and answer (default, or 0: the model's, up to 8192)", 0,
          MR_MAX_CONTEXT_TOKENS},

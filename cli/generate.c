@@ -21,7 +21,9 @@ typedef struct {
 static const mr_flag flag_table[] = {
     {"prompt", "p", MR_FLAG_TEXT, FLAG(prompt), "TEXT", "the text to continue", 0, 0},
     {"file", "f", MR_FLAG_TEXT, FLAG(file), "FILE",
-     "take the prompt from a file, or from standard input for -", 0, 0},
+     "take the prompt from a file (- is standard input), less its byte-order mark, CRs before LFs and last "
+     "line end",
+     0, 0},
     {"chat", NULL, MR_FLAG_SWITCH, FLAG(chat), NULL,
      "send the prompt as a user's message, through the chat template", 0, 0},
     {"system", "sys", MR_FLAG_TEXT, FLAG(system), "TEXT", "a system message; implies --chat", 0, 0},
@@ -120,7 +122,7 @@ static int generate(mr_engine *engine, mr_request *request) {
 
 static int run(int argc, char **argv) {
     mr_model_flags model = {0};
-    mr_engine_options options = {.parallel = 1};
+    mr_engine_options options = {0};
     generate_flags flags = {.request = mr_request_default()};
     flags.request.seed = NO_SEED;
     mr_flag_group groups[] = {

@@ -74,7 +74,9 @@ static bool check(const mr_model_flags *flags, const char *repo, mr_error *err) 
                        "repository's ORG/NAME");
     }
     if (flags->model && flags->hf_repo) {
-        return mr_fail(err, MR_BAD_USAGE, "--model and --hf-repo both name a model: give one of them");
+        return mr_fail(err, MR_BAD_USAGE,
+                       "--model and --hf-repo both name a model: give one of them (MILLRACE_MODEL and "
+                       "MILLRACE_HF_REPO count too)");
     }
     if (!repo && !mr_file_exists(flags->model)) {
         if (errno != ENOENT) return mr_file_fail(err, "open", flags->model);
@@ -91,7 +93,7 @@ static bool check(const mr_model_flags *flags, const char *repo, mr_error *err) 
         (repo ? flags->hf_file != NULL : !mr_file_is_folder(flags->model))) {
         return mr_fail(err, MR_BAD_USAGE,
                        "--quant is for converting safetensors, but a GGUF file is used as it "
-                       "is: leave the flag out");
+                       "is: leave the flag out, and unset MILLRACE_QUANT");
     }
     return true;
 }

@@ -15,13 +15,21 @@ enum { DEFAULT_CHUNK_TOKENS = 512, STEP_ROWS = 128 };
 typedef struct {
     const char *file, *logits_path;
     int max_chunks, skip;
+    mr_engine_options engine;
 } perplexity_flags;
 
 #define FLAG(field) offsetof(perplexity_flags, field)
 
 static const mr_flag flag_table[] = {
     {"file", "f", MR_FLAG_TEXT, FLAG(file), "FILE",
-     "the text, cut into chunks of --ctx-size tokens (512 by default here)", 0, 0},
+     "the text, less its byte-order mark, CRs before LFs and last line end", 0, 0},
+    {"ctx-size", "c", MR_FLAG_INT, FLAG(engine.context_tokens), "N", "tokens in a chunk (default: 512)", 2,
+     MR_MAX_CONTEXT_TOKENS},
+    {"threads", "t", MR_FLAG_INT, FLAG(engine.threads), "N",
+     "compute threads (default, or 0: the CPUs that affinity and the cgroup allow)", 0, MR_MAX_THREADS},
+    {"batch-size", "b", MR_FLAG_INT, FLAG(engine.batch_rows), "N", "tokens in one step (default: 128)", 1,
+     MR_MAX_PARALLEL},
+    {"kernels", NULL, MR_FLAG_TEXT, FLAG(engine.kernels), "NAME", "a tier (default: the fastest here)", 0, 0},
     {"chunks", NULL, MR_FLAG_INT, FLAG(max_chunks), "N", "use only the first N chunks (default: all)", 1,
      INT32_MAX},
     {"skip", NULL, MR_FLAG_INT, FLAG(skip), "N",
@@ -67,6 +75,7 @@ static bool measure(mr_runtime *runtime, const perplexity_flags *flags, const mr
                        flags->file, tokens->count, size);
     }
     int64_t n_rows = (int64_t)n_chunks * (size - 1 - skip);
+    if (flags->logits_path) mr_new_file_remove_leftovers(flags->logits_path);
     logits_sink sink = {.file = flags->logits_path ? mr_new_file_create(flags->logits_path, err) : NULL};
     bool ok = !flags->logits_path ||
               (sink.file && write_npy_header(sink.file, n_rows, runtime->weights->arch.vocab_size, err));
@@ -88,21 +97,22 @@ static bool measure(mr_runtime *runtime, const perplexity_flags *flags, const mr
 
 static int run(int argc, char **argv) {
     mr_model_flags model = {0};
-    mr_engine_options options = {.context_tokens = DEFAULT_CHUNK_TOKENS, .batch_rows = STEP_ROWS};
-    perplexity_flags flags = {.max_chunks = INT32_MAX, .skip = -1};
-    mr_flag_group groups[] = {
-        mr_model_flag_group(&model), {"Text", flag_table, &flags}, mr_engine_flag_group(&options)};
+    perplexity_flags flags = {.max_chunks = INT32_MAX,
+                              .skip = -1,
+                              .engine = {.context_tokens = DEFAULT_CHUNK_TOKENS, .batch_rows = STEP_ROWS}};
+    mr_flag_group groups[] = {mr_model_flag_group(&model), {"Text", flag_table, &flags}};
     int status = MR_EXIT_OK;
     if (!mr_flags_parse(&mr_command_perplexity, argc, argv, groups, MR_COUNT(groups), NULL, &status))
         return status;
 
     mr_error err;
     if (!flags.file) return mr_cli_report(mr_error_set(&err, MR_BAD_USAGE, "give the text with --file"));
-    options.parallel = options.batch_rows; /* every row of a step may need logits */
+    flags.engine.kv_tokens = flags.engine.context_tokens;
+    flags.engine.parallel = flags.engine.batch_rows; /* every row of a step may need logits */
     mr_buf text = {0};
     mr_tokens tokens = {0};
     mr_runtime *runtime = mr_text_file_read(flags.file, MR_MAX_TEXT_BYTES, &text, &err)
-                              ? mr_cli_create_runtime(&model, &options, &err)
+                              ? mr_cli_create_runtime(&model, &flags.engine, &err)
                               : NULL;
     bool ok = runtime &&
               mr_tokenizer_encode(mr_prompter_tokenizer(runtime->prompter), mr_unmarked(mr_buf_str(&text)),

@@ -62,7 +62,7 @@ typedef struct {
     int64_t steps;
     int64_t step_rows;     /* tokens computed, summed over steps */
     int64_t step_jobs;     /* jobs computed, summed over steps */
-    int64_t prompt_tokens; /* computed, so without those found in the cache */
+    int64_t prompt_tokens; /* computed: without those found in the cache, with those recomputed */
     int64_t cached_tokens;
     int64_t generated_tokens;
     int64_t preemptions; /* times that a job gave up its KV, to be recomputed */

@@ -49,7 +49,7 @@ static bool check_length(size_t n_prompt, int32_t max_tokens, int context_tokens
     if (n_prompt + (size_t)max_tokens <= (size_t)context_tokens) return true;
     return mr_fail(err, MR_JOB_TOO_LONG,
                    "the prompt has %zu tokens and max_tokens is %d, but the context holds %d: "
-                   "shorten the job or raise --ctx-size",
+                   "shorten the prompt, lower max_tokens or raise --ctx-size",
                    n_prompt, max_tokens, context_tokens);
 }
 

@@ -20,7 +20,8 @@ static inline uint8_t *mr_matrix_panel(const mr_matrix *matrix, int panel) {
     return matrix->data + (size_t)panel * matrix->panel_bytes;
 }
 
-/* Fills a panel from 32 rows as the file has them. Threads may pack different panels at once. */
+/* Fills a panel from 32 rows of finite weights, as the file has them. Threads may pack different panels at
+ * once. */
 void mr_matrix_pack(const mr_matrix *matrix, int panel, const uint8_t *rows);
 
 /* One column's weights as floats: a token's embedding. */

@@ -110,12 +110,11 @@ MR_INLINE void write_shared_scales(mr_layout layout, const uint8_t *blocks, size
         exponent = MR_MAX(exponent, load_half(blocks + i * small_block_bytes(layout)) >> 10 & 31);
     }
     int step_exponent = exponent - 14 - (16 - layout.bits);
-    bool finite = exponent < 31;
-    header->step[column] = finite ? mr_float_from_bits((uint32_t)(127 + step_exponent) << 23) : NAN;
+    header->step[column] = mr_float_from_bits((uint32_t)(127 + step_exponent) << 23);
     float factor = mr_float_from_bits((uint32_t)(127 - step_exponent) << 23);
     for (size_t i = 0; i < n_chunks; i++) {
         const uint8_t *block = blocks + i * small_block_bytes(layout);
-        float scale = finite ? mr_f16_to_float(load_half(block)) * factor : 0;
+        float scale = mr_f16_to_float(load_half(block)) * factor;
         header->scales[i][column] = (int16_t)mr_float_bits(scale + MR_ROUNDER);
         if (layout.has_minimums) header->minimums[i][column] = load_half(block + 2);
     }

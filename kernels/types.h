@@ -1,6 +1,7 @@
 /* The types of tensor that model files hold, numbered as GGUF numbers them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -28,5 +29,8 @@ typedef struct {
 
 /* NULL for a type that we cannot compute with. */
 const mr_type_info *mr_type_find(uint32_t id);
+
+/* Whether all of these values, which are whole blocks, are finite numbers. */
+bool mr_type_is_finite(mr_type type, const uint8_t *bytes, size_t size);
 
 size_t mr_type_row_bytes(mr_type type, size_t n_values);

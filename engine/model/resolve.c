@@ -58,10 +58,8 @@ static bool convert_once(const char *source, mr_quant quant, const char *path, m
     char *lock_path = mr_sprintf("%s.lock", path);
     int lock = mr_file_lock(lock_path, "converting the model", err);
     bool ok = lock < 0 ? unwritable(err) : mr_file_exists(path) || convert(source, quant, path, err);
-    if (lock >= 0) {
-        unlink(lock_path);
-        close(lock);
-    }
+    if (ok) unlink(lock_path); /* after a failure, those who wait and those who come must meet on one lock */
+    if (lock >= 0) close(lock);
     free(lock_path);
     return ok;
 }

@@ -145,7 +145,13 @@ static bool read_panel(loader *load, int panel, uint8_t *rows) {
            offset = (size_t)panel * full;
     size_t size = MR_MIN(full, tensor->bytes - offset);
     mr_error err;
-    if (!mr_gguf_read(load->gguf, tensor, offset, size, rows, &err)) {
+    bool ok =
+        mr_gguf_read(load->gguf, tensor, offset, size, rows, &err) &&
+        (mr_type_is_finite(tensor->type, rows, size) ||
+         mr_fail(&err, MR_BAD_INPUT,
+                 "the tensor %s holds values that are not finite numbers: fetch or convert the model again",
+                 tensor->name));
+    if (!ok) {
         if (!atomic_exchange(&load->failed, true)) *load->err = err;
         return false;
     }

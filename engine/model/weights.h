@@ -30,7 +30,8 @@ typedef struct {
     size_t memory_bytes;
 } mr_model_weights;
 
-/* Checks every tensor of the file against `arch`, and refuses one that the forward pass would not use. */
+/* Checks every tensor of the file against `arch`, and refuses one that the forward pass would not use,
+ * or whose values are not all finite. */
 mr_model_weights *mr_model_weights_load(const mr_gguf *gguf, const mr_arch *arch, int first_layer,
                                         int n_layers, mr_pool *pool, mr_error *err);
 void mr_model_weights_destroy(mr_model_weights *weights);

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+import make_model
 from support.fleet import answers, as_lines, run
 
 QUESTION = "What is the capital of France?"
@@ -116,3 +117,16 @@ def test_bench_runs_each_test_at_each_batch_size_in_each_format(millrace, tiny_m
     assert [(int(row["n_prompt"]), int(row["n_gen"]), int(row["n_jobs"])) for row in table] == tests
     assert run(*command).stdout.count("|\n") == 2 + len(tests)
     assert "-pg takes two numbers" in attempt(*command, "-pg", "5").stderr
+
+
+def test_text_is_its_tokens_bytes_as_python_decodes_them(millrace, monkeypatch, tmp_path):
+    monkeypatch.setitem(make_model.SHAPES, "bytes", make_model.SHAPES["tiny"]._replace(vocab=260))
+    with (tmp_path / "bytes.gguf").open("wb") as file:
+        make_model.write(file, "bytes", "q4_0", seed=1)
+    job = {"prompt": "a", "max_tokens": 4000, "temperature": 100, "ignore_eos": True, "logprobs": True}
+    [result] = answers(
+        run(millrace, "batch", "-", "-m", tmp_path / "bytes.gguf", stdin=as_lines([job])).stdout
+    )
+    raw = b"".join(bytes(entry["bytes"]) for entry in result["logprobs"])
+    assert len(set(raw)) == 256
+    assert result["text"] == raw.decode(errors="replace")

@@ -10,9 +10,9 @@
 static void repair_replaces_overlong_forms_surrogates_and_stray_bytes(void **state) {
     (void)state;
     mr_buf out = {0};
-    mr_utf8_repair(&out, MR_STR("é\xC0\x80|\xED\xA0\x80|\xFF|\xE2\x82"));
+    mr_utf8_repair(&out, MR_STR("é\xC0\x80|\xED\xA0\x80|\xFF|\xF0\x9F\x98|\xE2\x82"));
     assert_string_equal(out.data, "é" REPLACEMENT REPLACEMENT "|" REPLACEMENT REPLACEMENT REPLACEMENT
-                                  "|" REPLACEMENT "|" REPLACEMENT REPLACEMENT);
+                                  "|" REPLACEMENT "|" REPLACEMENT "|" REPLACEMENT);
     mr_buf_free(&out);
 }
 

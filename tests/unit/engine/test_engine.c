@@ -79,7 +79,7 @@ static uint64_t run_varied(mr_engine_options options, mr_engine_stats *stats) {
 }
 
 /* If this changes, answers change: raise MR_ARITHMETIC_VERSION with it. */
-#define GOLDEN_ANSWERS 0x3a7e1d3354c0dbc6U
+#define GOLDEN_ANSWERS 0x763af95d871d232fU
 
 static void answers_are_the_same_alone_in_a_crowd_and_short_of_kv(void **state) {
     (void)state;
@@ -193,10 +193,10 @@ static void a_cancelled_job_comes_back_once_and_the_rest_can_be_dropped(void **s
     mr_engine_destroy(engine);
 }
 
-static void weights_that_are_not_numbers_give_an_error_and_another_fingerprint(void **state) {
+static void weights_that_overflow_give_an_error_and_another_fingerprint(void **state) {
     (void)state;
-    write_toy_model("nan.gguf", (toy_flaws){.nan_tensor = "blk.0.attn_q.weight"});
-    mr_engine *broken = create((mr_engine_options){.model_path = "nan.gguf"});
+    write_toy_model("huge.gguf", (toy_flaws){.huge_tensor = "output_norm.weight"});
+    mr_engine *broken = create((mr_engine_options){.model_path = "huge.gguf"});
     assert_error(answer(broken, prompt_request("hello", 5)), MR_BAD_MODEL, "not finite");
 
     mr_engine *plain = create((mr_engine_options){0}),
@@ -219,7 +219,7 @@ int main(void) {
         cmocka_unit_test(a_stop_string_cuts_the_text_and_is_never_streamed),
         cmocka_unit_test(a_job_that_could_never_run_is_refused_without_a_step),
         cmocka_unit_test(a_cancelled_job_comes_back_once_and_the_rest_can_be_dropped),
-        cmocka_unit_test(weights_that_are_not_numbers_give_an_error_and_another_fingerprint),
+        cmocka_unit_test(weights_that_overflow_give_an_error_and_another_fingerprint),
     };
     return cmocka_run_group_tests(tests, enter_scratch_with_model, leave_scratch);
 }

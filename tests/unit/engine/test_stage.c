@@ -105,6 +105,11 @@ static void a_model_that_we_would_misread_is_refused_by_name(void **state) {
         {{.key = "llama.feed_forward_length", .value = 512}, "blk.0.ffn_gate.weight is 256 by 96"},
         {{.extra_tensor = "blk.0.attn_q_norm.weight"}, "blk.0.attn_q_norm.weight is no part"},
         {{.missing_tensor = "blk.1.ffn_up.weight"}, "blk.1.ffn_up.weight is missing"},
+        {{.nan_tensor = "blk.0.attn_v.weight"}, "blk.0.attn_v.weight holds values that are not finite"},
+        {{.nan_tensor = "blk.1.ffn_down.weight"}, "blk.1.ffn_down.weight holds values that are not finite"},
+        {{.nan_tensor = "blk.2.ffn_gate.weight"}, "blk.2.ffn_gate.weight holds values that are not finite"},
+        {{.nan_tensor = "blk.2.ffn_norm.weight"}, "blk.2.ffn_norm.weight holds values that are not finite"},
+        {{.nan_tensor = "output_norm.weight"}, "output_norm.weight holds values that are not finite"},
         {{.missing_tensor = "token_embd.weight"}, "token_embd.weight is missing"},
     };
     for (size_t i = 0; i < MR_COUNT(cases); i++) {

@@ -22,7 +22,7 @@ typedef struct {
     const char *architecture;
     const char *key; /* gets `value` */
     uint32_t value;
-    const char *extra_tensor, *missing_tensor, *nan_tensor;
+    const char *extra_tensor, *missing_tensor, *nan_tensor, *huge_tensor;
 } toy_flaws;
 
 typedef struct {
@@ -43,7 +43,10 @@ static inline void toy_tensor(toy_builder *toy, int layer, const char *part, mr_
         mr_gguf_put_tensor(toy->writer, name, type, columns, rows);
         uint8_t *data = (uint8_t *)mr_buf_extend(&toy->data, bytes);
         mr_random_weights(mr_hash(0, name, strlen(name)), type, false, data, n);
-        if (mr_str_is(mr_str_of(toy->flaws.nan_tensor), name)) memset(data, 0xFF, bytes);
+        if (mr_str_is(mr_str_of(toy->flaws.nan_tensor), name))
+            memset(data + bytes - mr_type_find(type)->block_bytes, 0xFF,
+                   (size_t)mr_type_find(type)->block_bytes);
+        if (mr_str_is(mr_str_of(toy->flaws.huge_tensor), name)) memset(data, 0x7F, bytes);
     }
     free(name);
 }

@@ -55,6 +55,15 @@ static void the_old_content_stays_until_the_new_is_committed(void **state) {
     }
 }
 
+static void a_new_file_replaces_no_pipe_or_link(void **state) {
+    (void)state;
+    put_file("target", MR_STR("old"));
+    assert_true(mkfifo("fifo", 0600) == 0 && symlink("target", "link") == 0);
+    assert_null(mr_new_file_create("fifo", &err));
+    assert_null(mr_new_file_create("link", &err));
+    assert_contains(err.message, "cannot write link: it is a link");
+}
+
 static void only_a_files_own_leftovers_are_removed(void **state) {
     (void)state;
     assert_true(mr_file_make_folders("left", &err));
@@ -73,6 +82,7 @@ int main(void) {
         cmocka_unit_test(opening_a_pipe_fails_at_once),
         cmocka_unit_test(folders_are_made_unless_a_file_is_in_the_way),
         cmocka_unit_test(the_old_content_stays_until_the_new_is_committed),
+        cmocka_unit_test(a_new_file_replaces_no_pipe_or_link),
         cmocka_unit_test(only_a_files_own_leftovers_are_removed),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
