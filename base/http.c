@@ -6,7 +6,6 @@
 #include <strings.h>
 
 #include "base/alloc.h"
-#include "base/limits_model.h"
 
 struct mr_http {
     CURL *curl;

@@ -3,7 +3,6 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/limits_text.h"
 #include "base/progress.h"
 #include "cli/cli.h"
 #include "cli/engine_flags.h"

@@ -1,7 +1,6 @@
 #include "cli/queue_flags.h"
 
 #include "base/alloc.h"
-#include "base/limits_queue.h"
 #include "cli/cli.h"
 #include "schemas/codec.h"
 

@@ -3,7 +3,6 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/limits_text.h"
 #include "cli/cli.h"
 #include "cli/model_flags.h"
 #include "cli/text_file.h"

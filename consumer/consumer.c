@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/limits_queue.h"
 #include "base/log.h"
 
 #define READ_COMMITS_TIMEOUT_MS 2000

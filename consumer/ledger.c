@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/limits_queue.h"
 
 #define MARK "millrace:"
 #define VERSION 1

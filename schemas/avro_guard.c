@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/limits_schemas.h"
 #include "base/utf8.h"
 #include "schemas/json.h"
 

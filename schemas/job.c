@@ -1,7 +1,6 @@
 #include "schemas/job.h"
 
 #include "base/alloc.h"
-#include "base/limits_schemas.h"
 #include "base/utf8.h"
 #include "schemas/fields.h"
 #include "schemas/metadata.h"

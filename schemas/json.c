@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/limits_schemas.h"
 #include "base/utf8.h"
 
 json_t *mr_json_made(json_t *value) {

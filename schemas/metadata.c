@@ -2,7 +2,6 @@
 
 #include <assert.h>
 
-#include "base/limits_schemas.h"
 #include "schemas/fields.h"
 
 typedef struct {

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
-#include "base/limits_queue.h"
 #include "base/progress.h"
 #include "schemas/result.h"
 #include "worker/headers.h"

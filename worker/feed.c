@@ -5,7 +5,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/limits_queue.h"
 #include "schemas/job.h"
 #include "worker/headers.h"
 

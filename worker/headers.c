@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
-#include "base/limits_queue.h"
 
 #define MAX_DIGITS 18 /* that cannot overflow */
 

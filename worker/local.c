@@ -1,6 +1,5 @@
 #include "worker/local.h"
 
-#include "base/limits_queue.h"
 #include "worker/feed.h"
 
 #define BATCH "local"

@@ -3,7 +3,6 @@
 #include <jansson.h>
 
 #include "base/alloc.h"
-#include "base/limits_queue.h"
 
 #define VERSION 1
 #define POLL_MS 100

@@ -5,7 +5,6 @@
 #include <sys/random.h>
 
 #include "base/buf.h"
-#include "base/limits_queue.h"
 
 #define ALLOWED "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 

@@ -1,7 +1,6 @@
 #include "worker/outbox.h"
 
 #include "base/alloc.h"
-#include "base/limits_queue.h"
 #include "consumer/ledger.h"
 
 struct mr_outbox {

@@ -6,7 +6,6 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/limits_queue.h"
 #include "base/log.h"
 
 #define NEEDED "answering each job exactly once depends on it"

@@ -6,7 +6,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/limits_queue.h"
 #include "base/log.h"
 #include "base/progress.h"
 #include "worker/feed.h"

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
-#include "base/limits_queue.h"
 #include "base/log.h"
 #include "worker/meter.h"
 

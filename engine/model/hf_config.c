@@ -3,7 +3,6 @@
 #include <float.h>
 #include <math.h>
 
-#include "base/limits_model.h"
 #include "engine/model/json_file.h"
 #include "kernels/elementary.h"
 
@@ -114,7 +113,7 @@ bool mr_hf_config_load(const char *folder, mr_hf_config *config, mr_error *err) 
               read_count(json, "num_hidden_layers", MR_MAX_MODEL_TENSORS, &config->n_layers, err) &&
               read_count(json, "hidden_size", MR_MAX_TENSOR_SIDE, &config->width, err) &&
               read_count(json, "intermediate_size", MR_MAX_TENSOR_SIDE, &config->ffn_width, err) &&
-              read_count(json, "vocab_size", MR_MAX_MODEL_VOCABULARY, &config->n_vocabulary, err) &&
+              read_count(json, "vocab_size", MR_MAX_VOCAB_ENTRIES, &config->n_vocabulary, err) &&
               read_positive(json, "rms_norm_eps", &config->norm_epsilon, err) &&
               read_switch(json, "tie_word_embeddings", &config->tied_output, err) &&
               read_switch(json, "attention_bias", &config->attention_bias, err) &&

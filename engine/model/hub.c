@@ -7,7 +7,6 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/limits_model.h"
 #include "base/log.h"
 #include "engine/model/hub_client.h"
 

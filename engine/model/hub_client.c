@@ -11,7 +11,6 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/http.h"
-#include "base/limits_model.h"
 #include "base/log.h"
 #include "base/progress.h"
 

@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/limits_model.h"
 #include "engine/model/wrong_file.h"
 
 bool mr_folder_has(const char *folder, const char *name) {

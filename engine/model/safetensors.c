@@ -6,7 +6,6 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/limits_model.h"
 #include "engine/model/json_file.h"
 #include "engine/model/names.h"
 #include "engine/model/wrong_file.h"

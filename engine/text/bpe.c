@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/hash.h"
-#include "base/limits_text.h"
 
 typedef struct {
     int32_t left, right, result;

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/limits_text.h"
 #include "base/utf8.h"
 #include "engine/text/jinja/eval.h"
 

@@ -6,7 +6,6 @@
 
 #include "base/alloc.h"
 #include "base/hash.h"
-#include "base/limits_text.h"
 #include "base/log.h"
 #include "base/utf8.h"
 #include "engine/text/bpe.h"

@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/hash.h"
-#include "base/limits_text.h"
 #include "base/utf8.h"
 
 void mr_tokens_add(mr_tokens *tokens, int32_t id) {

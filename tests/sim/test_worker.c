@@ -1,7 +1,6 @@
 /* The real loop and ledger, in the world of world.h. SIM_SCHEDULES sets how many schedules run. */
 #include <stdlib.h>
 
-#include "base/limits_queue.h"
 #include "tests/sim/world.h"
 
 #define SCHEDULES 500

@@ -1,7 +1,6 @@
 #include "tests/sim/world.h"
 
 #include "base/alloc.h"
-#include "base/limits_queue.h"
 #include "base/log.h"
 #include "worker/headers.h"
 

@@ -5,7 +5,6 @@
 
 #include "base/alloc.h"
 #include "base/buf.h"
-#include "base/limits_text.h"
 
 enum { BLOCK_BYTES = 16384, BYTES_PER_STEP = 16 };
 

@@ -5,7 +5,6 @@
 #include <utf8proc.h>
 
 #include "base/alloc.h"
-#include "base/limits_text.h"
 #include "base/utf8.h"
 #include "engine/text/unicode.h"
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/limits_queue.h"
 #include "tests/test.h"
 
 static mr_ledger *resume(int64_t offset, const char *metadata) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/alloc.h"
-#include "base/limits_schemas.h"
 #include "base/utf8.h"
 #include "schemas/job.h"
 #include "schemas/result.h"

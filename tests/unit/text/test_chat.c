@@ -1,6 +1,5 @@
 /* tests/e2e/test_templates.py checks what templates print, against Python's Jinja. */
 #include "base/alloc.h"
-#include "base/limits_text.h"
 #include "base/utf8.h"
 #include "engine/text/chat.h"
 #include "tests/test.h"

@@ -1,4 +1,3 @@
-#include "base/limits_text.h"
 #include "engine/text/unicode.h"
 #include "tests/unit/text/toy_vocab.h"
 
