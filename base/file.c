@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/utf8.h"
 
 enum { READ_CHUNK_BYTES = 1 << 16 };
 
@@ -62,6 +63,17 @@ static bool measure(int fd, const char *path, uint64_t *size, mr_error *err) {
                        S_ISDIR(status.st_mode) ? "directory" : "pipe or device");
     }
     *size = (uint64_t)status.st_size;
+    return true;
+}
+
+bool mr_file_read_text(const char *path, size_t max_bytes, mr_buf *out, mr_error *err) {
+    size_t end = out->size;
+    if (!mr_file_read(path, max_bytes, out, err)) return false;
+    mr_str text = mr_utf8_skip_bom((mr_str){mr_buf_str(out).data + end, out->size - end});
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.data[i] != '\r' || text.data[i + 1] != '\n') out->data[end++] = text.data[i];
+    }
+    mr_buf_truncate(out, end);
     return true;
 }
 

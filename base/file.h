@@ -15,6 +15,9 @@ bool mr_file_is_folder(const char *path);
 /* Appends a whole file to `out`, or standard input for "-". Fails past `max_bytes`. */
 bool mr_file_read(const char *path, size_t max_bytes, mr_buf *out, mr_error *err);
 
+/* The same for text, however it was saved: CRLF is LF, and a byte-order mark is dropped. */
+bool mr_file_read_text(const char *path, size_t max_bytes, mr_buf *out, mr_error *err);
+
 /* Opens a regular file for mr_file_read_at. Returns its descriptor, or -1. */
 int mr_file_open(const char *path, uint64_t *size, mr_error *err);
 

@@ -80,6 +80,10 @@ static int answer(const batch_flags *flags, const char *path) {
             mr_error_set(&err, MR_BAD_USAGE,
                          "give -m MODEL to answer the jobs here, or --brokers to send them to workers"));
     }
+    if (!has_fleet && (flags->batch || mr_queue_flags_name_topics(&flags->queue))) {
+        mr_log(MR_LOG_WARNING,
+               "--batch and the flags for topics are not used without --brokers: the jobs are answered here");
+    }
     mr_tally tally = {0};
     mr_lines *lines = mr_lines_open(path, &err);
     mr_output *output = lines ? mr_output_open(flags->output, mr_lines_fd(lines), &err) : NULL;

@@ -53,6 +53,12 @@ bool mr_queue_flags_given(const mr_queue_flags *flags) {
     return flags->brokers || flags->settings_file || flags->settings.count > 0;
 }
 
+bool mr_queue_flags_name_topics(const mr_queue_flags *flags) {
+    bool named = flags->cluster.prefix || flags->cluster.partitions;
+    for (int i = 0; i < MR_N_TOPICS; i++) named = named || flags->cluster.topics.name[i];
+    return named;
+}
+
 static bool gather_settings(const mr_queue_flags *flags, mr_settings *settings, mr_error *err) {
     if (flags->settings_file && !mr_settings_add_file(settings, flags->settings_file, err)) return false;
     for (size_t i = 0; i < flags->settings.count; i++) {

@@ -20,6 +20,8 @@ void mr_queue_flags_free(mr_queue_flags *flags);
 
 /* Whether any flag speaks of a cluster's brokers or settings. */
 bool mr_queue_flags_given(const mr_queue_flags *flags);
+/* Whether any speaks of its topics. */
+bool mr_queue_flags_name_topics(const mr_queue_flags *flags);
 
 mr_cluster *mr_cli_create_cluster(const mr_queue_flags *flags, mr_error *err);
 

@@ -1,9 +1,11 @@
 #include "consumer/consumer.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/log.h"
 
 #define READ_COMMITS_TIMEOUT_MS 2000
@@ -14,6 +16,10 @@
 typedef struct {
     rd_kafka_queue_t *queue; /* NULL unless the partition is assigned */
     bool announced;
+    int64_t first_offset; /* the commit that it began at */
+    int64_t last_offset;  /* of the furthest record so far; -1 for none */
+    uint64_t last_hash;
+    bool is_repeating;
 } lane;
 
 struct mr_consumer {
@@ -62,7 +68,7 @@ static void open_lane(mr_consumer *consumer, int32_t partition) {
         rd_kafka_queue_get_partition(consumer->client, consumer->options.topic, partition);
     rd_kafka_queue_forward(queue, NULL);
     rd_kafka_queue_cb_event_enable(queue, on_queue_event, consumer);
-    consumer->lanes[partition] = (lane){.queue = queue};
+    consumer->lanes[partition] = (lane){.queue = queue, .last_offset = -1};
 }
 
 static void close_lane(mr_consumer *consumer, int32_t partition) {
@@ -169,6 +175,7 @@ static bool announce_lanes(mr_consumer *consumer, const mr_group_listener *liste
     } else {
         for (size_t i = 0; ok && i < count; i++) {
             consumer->lanes[bookmarks[i].partition].announced = true;
+            consumer->lanes[bookmarks[i].partition].first_offset = bookmarks[i].offset;
             ok = listener->assigned(listener->context, &bookmarks[i], err);
         }
     }
@@ -184,15 +191,21 @@ static void report(mr_consumer *consumer, const rd_kafka_message_t *message) {
         message->err == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
         message->err == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED ||
         message->err == RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL ||
-        message->err == RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT ||
-        /* librdkafka would skip the records that it cannot unpack, and their jobs would go unanswered. */
-        message->err == RD_KAFKA_RESP_ERR__BAD_COMPRESSION || message->err == RD_KAFKA_RESP_ERR__BAD_MSG ||
-        message->err == RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED) {
+        message->err == RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT) {
         mr_error_set(&consumer->failure, MR_SYSTEM, "cannot read %s: %s", consumer->options.topic, reason);
-        on_queue_event(NULL, consumer);
+    } else if (message->err == RD_KAFKA_RESP_ERR__BAD_COMPRESSION ||
+               message->err == RD_KAFKA_RESP_ERR__BAD_MSG ||
+               message->err == RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED) {
+        /* librdkafka would skip the records that it cannot unpack, and their jobs would go unanswered. */
+        mr_error_set(&consumer->failure, MR_SYSTEM,
+                     "cannot unpack %s, partition %d, at offset %" PRId64
+                     ": %s. If the records there are huge, raise "
+                     "-X receive.message.max.bytes; otherwise move the group's offset past them",
+                     consumer->options.topic, message->partition, message->offset, reason);
     } else {
         mr_log(MR_LOG_WARNING, "reading %s: %s", consumer->options.topic, reason);
     }
+    if (consumer->failure.status != MR_OK) on_queue_event(NULL, consumer);
 }
 
 static bool poll_group(void *self, const mr_group_listener *listener, mr_error *err) {
@@ -216,6 +229,21 @@ static void copy_record(rd_kafka_message_t *message, mr_input *input) {
     if (rd_kafka_message_detach_headers(message, &input->headers)) input->headers = NULL;
 }
 
+/* Reading goes back when librdkafka repeats records, which the ledger then drops, but also when the topic was
+ * made again, and those would be new jobs. A repeat arrives at the furthest record again, unchanged. */
+static bool is_same_log(lane *reading, const rd_kafka_message_t *message) {
+    if (message->offset < reading->last_offset) return reading->is_repeating = true;
+    uint64_t hash =
+        mr_hash((uint64_t)rd_kafka_message_timestamp(message, NULL), message->payload, message->len);
+    bool is_same = reading->is_repeating || message->offset == reading->last_offset
+                       ? message->offset == reading->last_offset && hash == reading->last_hash
+                       : message->offset >= reading->first_offset;
+    reading->last_offset = message->offset;
+    reading->last_hash = hash;
+    reading->is_repeating = false;
+    return is_same;
+}
+
 static mr_take take(void *self, int32_t partition, mr_input *input) {
     mr_consumer *consumer = self;
     mr_take taken = MR_TAKE_NOTHING;
@@ -227,6 +255,13 @@ static mr_take take(void *self, int32_t partition, mr_input *input) {
             taken = MR_TAKE_END;
         } else if (message->err) {
             report(consumer, message);
+        } else if (!is_same_log(&consumer->lanes[partition], message)) {
+            mr_error_set(
+                &consumer->failure, MR_BAD_INPUT,
+                "%s, partition %d, no longer holds the jobs that the group has read: the topic was truncated "
+                "or made again, so reset the group's offsets",
+                consumer->options.topic, partition);
+            on_queue_event(NULL, consumer);
         } else {
             copy_record(message, input);
             taken = MR_TAKE_RECORD;

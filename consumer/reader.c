@@ -1,9 +1,11 @@
 #include "consumer/reader.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/log.h"
 
 #define METADATA_TIMEOUT_MS 2000
+#define RECOUNT_INTERVAL_MS 3000
 
 enum { GOAL_UNKNOWN = -1, GOAL_REACHED = -2 };
 
@@ -14,6 +16,7 @@ struct mr_reader {
     mr_reader_options options;
     int64_t *goals; /* each partition's high watermark at its first fetch */
     int n_started, n_behind;
+    int64_t recount_at_ms;
     rd_kafka_message_t *current;
 };
 
@@ -32,26 +35,27 @@ static void on_queue_event(rd_kafka_t *client, void *context) {
     reader->options.wake(reader->options.wake_context);
 }
 
-static bool start(mr_reader *reader, mr_error *err) {
+/* Starts the partitions that are not being read yet, since a topic can gain some at any time. Asking also
+ * finds their leaders: a partition that starts before its leader is known waits half a second. */
+static bool start_partitions(mr_reader *reader, mr_error *err) {
     const mr_reader_options *options = &reader->options;
-    reader->queue = rd_kafka_queue_new(reader->client);
-    if (options->wake) rd_kafka_queue_cb_event_enable(reader->queue, on_queue_event, reader);
-    reader->topic = rd_kafka_topic_new(reader->client, options->topic, NULL);
-    /* A partition that starts before its leader is known waits half a second. */
+    int count = MR_MAX(options->n_partitions, reader->n_started);
     const struct rd_kafka_metadata *metadata = NULL;
     if (reader->topic &&
         !rd_kafka_metadata(reader->client, 0, reader->topic, &metadata, METADATA_TIMEOUT_MS)) {
+        if (metadata->topic_cnt == 1) count = MR_MAX(count, metadata->topics[0].partition_cnt);
         rd_kafka_metadata_destroy(metadata);
     }
-    for (; reader->topic && reader->n_started < options->n_partitions; reader->n_started++) {
+    reader->recount_at_ms = mr_clock_ms() + RECOUNT_INTERVAL_MS;
+    reader->goals = mr_realloc(reader->goals, (size_t)count, sizeof *reader->goals);
+    for (; reader->topic && reader->n_started < count; reader->n_started++, reader->n_behind++) {
         int at = reader->n_started;
         int64_t offset = (size_t)at < options->n_offsets ? options->offsets[at] : RD_KAFKA_OFFSET_BEGINNING;
         reader->goals[at] = GOAL_UNKNOWN;
         if (rd_kafka_consume_start_queue(reader->topic, at, offset, reader->queue) != 0) break;
     }
-    return reader->n_started == options->n_partitions ||
-           mr_fail(err, MR_SYSTEM, "cannot read %s: %s", options->topic,
-                   rd_kafka_err2str(rd_kafka_last_error()));
+    return reader->n_started == count || mr_fail(err, MR_SYSTEM, "cannot read %s: %s", options->topic,
+                                                 rd_kafka_err2str(rd_kafka_last_error()));
 }
 
 mr_reader *mr_reader_create(rd_kafka_conf_t *conf, const mr_reader_options *options, mr_error *err) {
@@ -64,10 +68,11 @@ mr_reader *mr_reader_create(rd_kafka_conf_t *conf, const mr_reader_options *opti
     }
     mr_reader *reader = mr_alloc(1, sizeof *reader);
     *reader = (mr_reader){.client = client,
-                          .options = *options,
-                          .goals = mr_alloc((size_t)options->n_partitions, sizeof *reader->goals),
-                          .n_behind = options->n_partitions};
-    if (start(reader, err)) return reader;
+                          .queue = rd_kafka_queue_new(client),
+                          .topic = rd_kafka_topic_new(client, options->topic, NULL),
+                          .options = *options};
+    if (options->wake) rd_kafka_queue_cb_event_enable(reader->queue, on_queue_event, reader);
+    if (start_partitions(reader, err)) return reader;
     mr_reader_destroy(reader);
     return NULL;
 }
@@ -97,6 +102,8 @@ static void note_position(mr_reader *reader, int32_t partition, int64_t position
 }
 
 bool mr_reader_next(mr_reader *reader, int timeout_ms, const rd_kafka_message_t **record, mr_error *err) {
+    if (timeout_ms > 0 && mr_clock_ms() >= reader->recount_at_ms && !start_partitions(reader, err))
+        return false;
     for (*record = NULL;; timeout_ms = 0) {
         if (reader->current) rd_kafka_message_destroy(reader->current);
         const rd_kafka_message_t *message = reader->current =

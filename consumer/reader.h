@@ -23,7 +23,8 @@ void mr_reader_defaults(rd_kafka_conf_t *conf);
 mr_reader *mr_reader_create(rd_kafka_conf_t *conf, const mr_reader_options *options, mr_error *err);
 void mr_reader_destroy(mr_reader *reader);
 
-/* *record is NULL if none came in `timeout_ms`, or on catching up. It lasts until the next call. */
+/* *record is NULL if none came in `timeout_ms`, or on catching up. It lasts until the next call.
+ * A call that may wait also looks for new partitions, every few seconds. */
 bool mr_reader_next(mr_reader *reader, int timeout_ms, const rd_kafka_message_t **record, mr_error *err);
 
 /* Whether it has returned all that was committed when it began. A transaction that was open then holds it

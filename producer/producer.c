@@ -93,8 +93,12 @@ static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, v
     /* The commit would otherwise wait, until it timed out, for records that will now never be sent. */
     if (producer->delivery_error.status == MR_OK) rd_kafka_yield(client);
     if (producer->delivery_error.status != MR_SYSTEM) {
+        const char *hint =
+            message->err == RD_KAFKA_RESP_ERR_INVALID_RECORD
+                ? " (a compacted topic refuses records with no key: set its cleanup.policy to delete)"
+                : "";
         mr_error_set(&producer->delivery_error, is_final(message->err) ? MR_SYSTEM : MR_UNAVAILABLE,
-                     "cannot write to %s: %s", record->topic, rd_kafka_err2str(message->err));
+                     "cannot write to %s: %s%s", record->topic, rd_kafka_err2str(message->err), hint);
     }
     if (message->err == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
         message->err == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE) {
@@ -208,6 +212,8 @@ static rd_kafka_error_t *send_record(mr_producer *producer, mr_record *record) {
         RD_KAFKA_V_VALUE((void *)record->value.data, record->value.size), RD_KAFKA_V_HEADERS(headers),
         RD_KAFKA_V_OPAQUE(record), RD_KAFKA_V_END);
     if (!code) return NULL;
+    /* mr_record_size cannot see what a header's name holds after a NUL. */
+    record->too_large = code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
     if (headers) rd_kafka_headers_destroy(headers);
     return rd_kafka_error_new(code, "%s: %s", record->topic, rd_kafka_err2str(code));
 }
@@ -256,7 +262,7 @@ bool mr_producer_commit(mr_producer *producer, const mr_transaction *transaction
     producer->state = can_abort ? MUST_ABORT : BROKEN;
     if (producer->batch_was_too_large) shrink_batches(producer);
     fail(error, "commit a transaction", err);
-    if (err->status == MR_UNAVAILABLE && producer->delivery_error.status != MR_OK)
-        *err = producer->delivery_error;
+    mr_status cause = producer->delivery_error.status; /* which names the topic */
+    if (cause == MR_SYSTEM || cause == err->status) *err = producer->delivery_error;
     return false;
 }

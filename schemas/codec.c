@@ -5,13 +5,13 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "base/utf8.h"
 #include "schemas/avro_format.h"
 #include "schemas/avsc.h"
 #include "schemas/json_format.h"
 #include "schemas/record.h"
 
 #define SINGLE_OBJECT_MARK MR_STR("\xC3\x01")
-#define BYTE_ORDER_MARK MR_STR("\xEF\xBB\xBF")
 
 static const char *const record_names[] = {"Job", "Result", "DeadLetter", "Metric"};
 
@@ -117,7 +117,7 @@ bool mr_record_read(const mr_codec *codec, mr_record_kind kind, mr_str bytes, mr
         framed = take_writer_schema(codec, kind, &bytes, &writer, &err);
         if (framed) mr_avro_read_record(reading, writer, bytes);
     } else {
-        take_prefix(&bytes, BYTE_ORDER_MARK);
+        bytes = mr_utf8_skip_bom(bytes);
         framed = check_is_json(bytes, &err);
         if (framed) mr_json_read_record(reading, bytes);
     }

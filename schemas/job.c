@@ -111,7 +111,8 @@ static bool check_names(json_t *fields, mr_error *err) {
 
 static bool read_id(const json_t *fields, mr_str *id, mr_error *err) {
     const json_t *value = mr_field(fields, "id");
-    if (value && !json_is_string(value)) return mr_field_mismatch("id", value, "a string or an integer", err);
+    if (value && !json_is_string(value))
+        return mr_field_mismatch("id", value, "a string or an integer (17, not 17.0)", err);
     *id = mr_str_copy(mr_json_str(value));
     return check_id(*id, err);
 }

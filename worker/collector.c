@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
+#include "base/log.h"
 #include "base/progress.h"
 #include "schemas/result.h"
 #include "worker/headers.h"
@@ -16,6 +17,7 @@ struct mr_collector {
     mr_codec *codec;
     mr_order *order;
     mr_progress *progress;
+    int64_t row_limit;
     mr_tally tally;
     mr_buf line;
 };
@@ -27,6 +29,7 @@ mr_collector *mr_collector_create(const char *batch, mr_output *output, bool in_
     *collector = (mr_collector){.batch = batch,
                                 .output = output,
                                 .codec = codec,
+                                .row_limit = MR_MAX_BATCH_JOBS,
                                 .order = mr_order_create(output, in_order),
                                 .progress = mr_progress_create("answered", MR_PROGRESS_ROWS, 0, 0)};
     return collector;
@@ -45,12 +48,23 @@ void mr_collector_set_total(mr_collector *collector, int64_t jobs) {
     mr_progress_set_total(collector->progress, jobs);
 }
 
+void mr_collector_seal(mr_collector *collector, int64_t jobs) {
+    collector->row_limit = jobs;
+    mr_collector_set_total(collector, jobs);
+}
+
+bool mr_collector_is_complete(const mr_collector *collector) {
+    return mr_order_first_missing(collector->order) >= collector->row_limit;
+}
+
 static bool add(mr_collector *collector, const rd_kafka_message_t *record, mr_error *err) {
     rd_kafka_headers_t *headers = NULL;
     if (rd_kafka_message_headers(record, &headers)) return true;
     int64_t row = mr_header_number(headers, MR_HEADER_ROW);
-    if (row < 0 || row >= MR_MAX_BATCH_JOBS ||
-        !mr_str_is(mr_header_text(headers, MR_HEADER_BATCH), collector->batch)) {
+    if (row < 0 || !mr_str_is(mr_header_text(headers, MR_HEADER_BATCH), collector->batch)) return true;
+    if (row >= collector->row_limit) {
+        mr_log(MR_LOG_WARNING, "passing over a result for row %" PRId64 ", which the batch does not have",
+               row);
         return true;
     }
     mr_result_summary summary;
@@ -68,7 +82,7 @@ static bool add(mr_collector *collector, const rd_kafka_message_t *record, mr_er
     mr_tally *tally = &collector->tally;
     tally->results++;
     tally->failed += summary.failed;
-    tally->prompt_tokens += summary.prompt_tokens;
+    tally->prompt_tokens += summary.failed ? 0 : summary.prompt_tokens;
     tally->completion_tokens += summary.completion_tokens;
     if (summary.failed) mr_progress_set_suffix(collector->progress, "%" PRId64 " failed", tally->failed);
     return true;

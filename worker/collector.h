@@ -6,7 +6,7 @@
 
 typedef struct {
     int64_t results, failed;
-    int64_t prompt_tokens, completion_tokens;
+    int64_t prompt_tokens, completion_tokens; /* of jobs that were answered */
 } mr_tally;
 
 typedef struct mr_collector mr_collector;
@@ -17,6 +17,10 @@ void mr_collector_destroy(mr_collector *collector);
 
 /* For the progress bar. */
 void mr_collector_set_total(mr_collector *collector, int64_t jobs);
+
+/* The batch has exactly this many rows. It is complete once each has come; ask before finishing. */
+void mr_collector_seal(mr_collector *collector, int64_t jobs);
+bool mr_collector_is_complete(const mr_collector *collector);
 
 /* Takes some of what the reader has, waiting up to `timeout_ms` for the first. *has_more is true if it
  * stopped early, so that the caller may look to other things. */

@@ -70,7 +70,7 @@ static bool feed(local_run *run, bool *is_starved, mr_error *err) {
     run->fed_rows = chunk->total_rows;
     run->fed_bytes = chunk->total_bytes;
     run->has_fed_all = chunk->is_last;
-    if (chunk->is_last) mr_collector_set_total(run->collector, chunk->total_rows);
+    if (chunk->is_last) mr_collector_seal(run->collector, chunk->total_rows);
     *is_starved = chunk->count == 0 && !chunk->is_last;
     return true;
 }
@@ -94,7 +94,7 @@ static bool answer_all(local_run *run, mr_error *err) {
             !mr_collector_read(run->collector, run->reader, 0, &has_more, err)) {
             return false;
         }
-        if (run->has_fed_all && mr_collector_tally(run->collector).results == run->fed_rows) return true;
+        if (mr_collector_is_complete(run->collector)) return true;
         if (!work(run, &wait_ms, err)) return false;
         bool can_feed = !is_starved && room_for_jobs(run) > 0;
         if (wait_ms == 0 || has_more || can_feed) continue;

@@ -124,6 +124,10 @@ bool mr_order_add(mr_order *order, int64_t row, mr_str line, bool *is_new, mr_er
     return true;
 }
 
+int64_t mr_order_first_missing(const mr_order *order) {
+    return order->next_row;
+}
+
 bool mr_order_finish(mr_order *order, mr_error *err) {
     return !order->in_order || pass_on_waiting(order, true, err);
 }

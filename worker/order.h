@@ -21,5 +21,8 @@ void mr_order_destroy(mr_order *order);
  */
 bool mr_order_add(mr_order *order, int64_t row, mr_str line, bool *is_new, mr_error *err);
 
+/* The first row that has not come. */
+int64_t mr_order_first_missing(const mr_order *order);
+
 /* Passes on the rows that are still waiting for earlier ones. */
 bool mr_order_finish(mr_order *order, mr_error *err);

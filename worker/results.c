@@ -16,6 +16,7 @@ typedef struct {
     mr_manifest manifest;
     mr_reader *batches, *results;
     mr_collector *collector;
+    bool is_complete;
 } collection;
 
 static bool begin(collection *run, mr_output *output, mr_error *err) {
@@ -34,15 +35,15 @@ static bool begin(collection *run, mr_output *output, mr_error *err) {
     return run->collector != NULL;
 }
 
-static bool is_complete(const collection *run) {
-    return run->manifest.sealed && mr_collector_tally(run->collector).results >= run->manifest.jobs;
+static bool is_complete(collection *run) {
+    if (run->manifest.sealed) mr_collector_seal(run->collector, run->manifest.jobs);
+    return run->is_complete = mr_collector_is_complete(run->collector);
 }
 
 static bool read_results(collection *run, mr_error *err) {
     int64_t hint_at_ms = mr_clock_ms() + HINT_AFTER_MS;
     while (!is_complete(run) && (run->options->wait || !mr_reader_has_caught_up(run->results))) {
         bool has_more = false;
-        mr_collector_set_total(run->collector, run->manifest.sealed ? run->manifest.jobs : 0);
         if (!mr_collector_read(run->collector, run->results, POLL_MS, &has_more, err) ||
             !mr_manifest_follow(run->batches, run->options->batch, 0, &run->manifest, err)) {
             return false;
@@ -57,7 +58,7 @@ static bool read_results(collection *run, mr_error *err) {
 }
 
 static bool check_complete(const collection *run, mr_error *err) {
-    if (is_complete(run)) return true;
+    if (run->is_complete) return true;
     return mr_fail(err, MR_UNAVAILABLE,
                    "the batch %s is not complete: %" PRId64 " of %" PRId64
                    " jobs are answered%s; --wait waits "

@@ -75,8 +75,9 @@ static mr_str trim(const char *start, const char *end) {
 }
 
 static bool check(const char *name, const char *value, mr_error *err) {
+    const char *bare = strncmp(name, "topic.", 6) == 0 ? name + 6 : name; /* librdkafka takes either */
     for (size_t i = 0; i < MR_COUNT(fixed); i++) {
-        if (strcmp(name, fixed[i].name) != 0 || (fixed[i].value && strcmp(value, fixed[i].value) == 0))
+        if (strcmp(bare, fixed[i].name) != 0 || (fixed[i].value && strcmp(value, fixed[i].value) == 0))
             continue;
         return mr_fail(err, MR_BAD_USAGE, "%s cannot be set: %s", name, fixed[i].reason);
     }
@@ -110,9 +111,8 @@ bool mr_settings_add(mr_settings *settings, mr_str setting, mr_error *err) {
 
 bool mr_settings_add_file(mr_settings *settings, const char *path, mr_error *err) {
     mr_buf file = {0};
-    bool ok = mr_file_read(path, MR_MAX_SETTINGS_BYTES, &file, err);
+    bool ok = mr_file_read_text(path, MR_MAX_SETTINGS_BYTES, &file, err);
     const char *at = mr_buf_str(&file).data, *end = at + file.size;
-    if (strncmp(at, "\xEF\xBB\xBF", 3) == 0) at += 3;
     for (int number = 1; ok && at < end; number++) {
         const char *newline = memchr(at, '\n', (size_t)(end - at));
         mr_str line = trim(at, newline ? newline : end);

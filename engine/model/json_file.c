@@ -14,18 +14,10 @@ bool mr_folder_has(const char *folder, const char *name) {
 }
 
 bool mr_folder_read_text(const char *folder, const char *name, mr_buf *text, mr_error *err) {
-    const mr_str mark = MR_STR("\xEF\xBB\xBF");
     char *path = mr_sprintf("%s/%s", folder, name);
-    size_t start = text->size, end = start;
-    bool ok = mr_file_read(path, MR_MAX_MODEL_JSON_BYTES, text, err);
+    bool ok = mr_file_read_text(path, MR_MAX_MODEL_JSON_BYTES, text, err);
     free(path);
-    if (!ok) return false;
-    if (strncmp(text->data + start, mark.data, mark.size) == 0) start += mark.size;
-    for (size_t i = start; i < text->size; i++) {
-        if (text->data[i] != '\r' || text->data[i + 1] != '\n') text->data[end++] = text->data[i];
-    }
-    mr_buf_truncate(text, end);
-    return true;
+    return ok;
 }
 
 json_t *mr_json_file_parse(mr_str text, mr_error *err) {

@@ -137,5 +137,6 @@ bool mr_splitter_run(const mr_splitter *splitter, mr_str text, void (*on_word)(v
     pcre2_match_data_free(match);
     free(shadow);
     mr_buf_free(&normal);
-    return status >= 0 || mr_fail(err, MR_SYSTEM, "PCRE2 could not split the text (error %d)", status);
+    return status >= 0 || mr_fail(err, status == PCRE2_ERROR_NOMEMORY ? MR_SYSTEM : MR_BAD_JOB,
+                                  "PCRE2 could not split the text (error %d)", status);
 }

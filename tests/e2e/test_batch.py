@@ -112,3 +112,9 @@ def test_a_slow_pipe_is_answered_as_it_comes(command):
             print(json.dumps(job), file=batch.stdin, flush=True)
             assert json.loads(batch.stdout.readline())["id"] == job["id"]
     assert batch.returncode == 0
+
+
+def test_the_summary_leaves_out_refused_prompts_and_unused_flags_are_named(command):
+    jobs = [SHORT, {"prompt": " abc" * 9000}]
+    done = run(*command, "-", "--topic-prefix", "mine", stdin=as_lines(jobs), status=3)
+    assert ": 1 prompt tokens" in done.stderr and "not used without --brokers" in done.stderr

@@ -6,6 +6,8 @@ import socket
 import subprocess
 
 import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import NewPartitions
 
 from support.fleet import JOB, Fleet, answers, as_lines, make_jobs, run, wait_for
 
@@ -108,3 +110,26 @@ def test_unreachable_brokers_are_named_and_the_password_is_not(millrace, command
 )
 def test_wrong_usage_is_refused_before_connecting(millrace, arguments, message):
     assert message in run(millrace, *arguments, status=2).stderr
+
+
+def test_waiting_for_results_follows_a_topic_that_gains_partitions(fleet, millrace):
+    name = fleet.run("submit", "-", "--partitions", "1", stdin=as_lines(UNNAMED)).stdout.strip()
+    command = [millrace, "results", name, "--wait", *fleet.flags, "-X", "debug=fetch", "--log-level", "debug"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as waiter:
+        try:
+            assert any(fleet.topic("results") in line for line in waiter.stderr)
+            [grown] = fleet.admin.create_partitions([NewPartitions(fleet.topic("results"), 8)]).values()
+            grown.result()
+            fleet.start("-X", "sticky.partitioning.linger.ms=0")
+            assert len(answers(waiter.communicate(timeout=60)[0])) == len(UNNAMED)
+        finally:
+            waiter.kill()
+
+
+def test_results_for_rows_that_a_batch_lacks_do_not_complete_it(fleet):
+    name = fleet.run("submit", "-", "--partitions", "1", stdin=as_lines(UNNAMED[:1])).stdout.strip()
+    producer, headers = Producer(fleet.settings), {"millrace.batch": name, "millrace.row": "7"}
+    producer.produce(fleet.topic("results"), b'{"id": "stray", "finish_reason": "stop"}', headers=headers)
+    producer.flush()
+    done = fleet.run("results", name, status=1)
+    assert done.stdout == "" and "row 7" in done.stderr and "0 of 1" in done.stderr

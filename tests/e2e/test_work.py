@@ -1,11 +1,13 @@
 """`millrace work` on real Kafka."""
 
 import base64
+import ctypes
 import json
 import re
 import signal
 
 import pytest
+from confluent_kafka import Producer
 from confluent_kafka.admin import ConfigResource
 
 from support import broker
@@ -212,3 +214,72 @@ def test_another_programs_commit_is_followed_and_a_newer_releases_is_refused(fle
     fleet.wait_until_done()
     assert "another program" in worker.log()
     assert sorted(RESULT.decode(message)["id"] for message in fleet.read("results")) == ["job-1", "job-2"]
+
+
+def test_a_topic_that_is_made_again_loses_no_job_silently(fleet):
+    fleet.create("jobs", 1)
+    fleet.send({"value": json.dumps(job)} for job in JOBS[:10])
+    worker = fleet.start("-X", "session.timeout.ms=60000", "-X", "fetch.error.backoff.ms=3000")
+    fleet.wait_until_done()
+    worker.process.send_signal(signal.SIGSTOP)  # so that it never sees the topic missing
+    fleet.admin.delete_topics([fleet.topic("jobs")])[fleet.topic("jobs")].result()
+    wait_for(lambda: not fleet.partitions("jobs"))
+    fleet.create("jobs", 1)
+    worker.process.send_signal(signal.SIGCONT)
+    worker.wait_to_log("offset reset")
+    fleet.send({"value": json.dumps(job)} for job in JOBS[10:40])
+    assert worker.process.wait(60) == 1
+    assert "made again" in worker.log()
+
+    fleet.start()
+    fleet.wait_until_done()
+    assert sorted(RESULT.decode(m)["id"] for m in fleet.read("results")) == sorted(j["id"] for j in JOBS[:40])
+
+
+def test_a_header_whose_name_hides_its_size_wedges_no_worker(fleet):
+    """Python's client cannot put a NUL in a header's name, so this calls librdkafka itself."""
+    fleet.create("jobs", 1)
+    kafka, pointer, size = ctypes.CDLL("librdkafka.so.1"), ctypes.c_void_p, ctypes.c_ssize_t
+    kafka.rd_kafka_conf_new.restype = kafka.rd_kafka_new.restype = kafka.rd_kafka_headers_new.restype = (
+        pointer
+    )
+    conf, headers = pointer(kafka.rd_kafka_conf_new()), pointer(kafka.rd_kafka_headers_new(size(1)))
+    for name, value in {"bootstrap.servers": fleet.flags[1], "message.max.bytes": "1048576"}.items():
+        kafka.rd_kafka_conf_set(conf, name.encode(), value.encode(), None, size(0))
+    client = pointer(kafka.rd_kafka_new(0, conf, ctypes.create_string_buffer(512), size(512)))
+    name, job = b"a\0" + b"x" * 1_010_000, b'{"id": "hidden", "prompt": "a", "max_tokens": 1}'
+    kafka.rd_kafka_header_add(headers, name, size(len(name)), b"v", size(1))
+    topic, value, with_headers, end = 1, 4, 10, 0  # rd_kafka_vtype_t
+    kafka.rd_kafka_producev(
+        client, topic, fleet.topic("jobs").encode(), value, job, size(len(job)), with_headers, headers, end
+    )
+    assert kafka.rd_kafka_flush(client, 30_000) == 0
+    kafka.rd_kafka_destroy(client)
+
+    fleet.send([{"value": json.dumps(JOBS[0])}])
+    fleet.start()
+    fleet.wait_until_done()
+    codes = {r["id"]: r["error"] and r["error"]["code"] for r in map(RESULT.decode, fleet.read("results"))}
+    assert codes == {"hidden": "too_long", "job-0": None}
+
+
+def test_a_record_that_cannot_be_unpacked_is_named_and_the_advice_works(fleet):
+    fleet.create("jobs", 1)
+    producer = Producer(fleet.settings | {"compression.type": "zstd", "message.max.bytes": 10**8})
+    producer.produce(fleet.topic("jobs"), b"a" * 30_000_000)
+    producer.flush()
+    worker = fleet.start("-X", "receive.message.max.bytes=5000000", "-X", "fetch.max.bytes=2000000")
+    assert worker.process.wait(60) == 1
+    assert "partition 0, at offset 0" in worker.log() and "receive.message.max.bytes" in worker.log()
+    fleet.start()
+    fleet.wait_until_done()
+    assert [RESULT.decode(message)["error"]["code"] for message in fleet.read("results")] == ["too_long"]
+
+
+def test_a_compacted_results_topic_is_named(fleet):
+    fleet.create("results", 1, {"cleanup.policy": "compact"})
+    fleet.create("jobs", 1)
+    fleet.send([{"value": json.dumps(JOBS[0])}])
+    worker = fleet.start()
+    assert worker.process.wait(60) == 1
+    assert f"cannot write to {fleet.topic('results')}" in worker.log() and "cleanup.policy" in worker.log()

@@ -35,6 +35,7 @@ static void a_wrong_setting_is_refused_without_its_secret(void **state) {
     (void)state;
     const char *const cases[][2] = {
         {"enable.auto.commit=true", "exactly once"},
+        {"topic.auto.offset.reset=latest", "exactly once"},
         {"group.id=a", "use --group"},
         {"sasl.pasword=hunter2", "sasl.pasword"},
         {"hunter2", "name=value"},
