@@ -87,16 +87,20 @@ def shortened(job: Job, divisor: int) -> Job:
 def best_llama(args: argparse.Namespace, cpus: Sequence[int], workload: str, report: Report) -> llama.Llama:
     if args.llama_settings:
         return llama.Llama(args.llama_bin, args.model, cpus, args.llama_settings)
-    jobs = [shortened(job, args.search_divisor) for job in make_jobs.jobs(workload, args.jobs)]
+    whole = make_jobs.jobs(workload, args.jobs)
+    short = [shortened(job, args.search_divisor) for job in whole]
 
-    def seconds_with(settings: llama.Settings) -> float:
+    def seconds_with(settings: llama.Settings, jobs: Sequence[Job] = short) -> float:
         seconds = llama.Llama(args.llama_bin, args.model, cpus, settings).run(jobs).seconds
-        say(f"{workload}: searching llama.cpp {settings}: {seconds:.2f} s")
+        say(
+            f"{workload}: trying llama.cpp {settings} on {'short' if jobs is short else 'whole'} jobs: {seconds:.2f} s"
+        )
         return seconds
 
-    trials = llama.search(len(jobs), seconds_with)
+    trials = llama.search(len(short), seconds_with)
     report.searches[workload] = {str(settings): seconds for settings, seconds in trials.items()}
-    return llama.Llama(args.llama_bin, args.model, cpus, min(trials, key=trials.__getitem__))
+    best = llama.confirm(min(trials, key=trials.__getitem__), lambda settings: seconds_with(settings, whole))
+    return llama.Llama(args.llama_bin, args.model, cpus, best)
 
 
 def measure(contenders: Sequence[Contender], workload: str, n_jobs: int, repeats: int) -> list[Entry]:

@@ -149,3 +149,9 @@ def search(n_jobs: int, seconds_with: Callable[[Settings], float]) -> dict[Setti
                 trials[trial] = seconds_with(trial)
         best = min(trials, key=trials.__getitem__)
     return trials
+
+
+def confirm(found: Settings, seconds_with: Callable[[Settings], float]) -> Settings:
+    """Short jobs hide what attention costs, so what they favour must also beat the defaults on whole ones."""
+    plain = Settings(slots=found.slots)
+    return found if found == plain else min(found, plain, key=seconds_with)

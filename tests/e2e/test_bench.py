@@ -92,3 +92,9 @@ def test_the_table_has_medians_and_their_ratio():
         "| chat | 8 | peer | y | 1 | 1.60 | 1.60 to 1.60 | 2.50 |  |",
     ]
     assert [entry["jobs_per_second"] for entry in json.loads(report.json())["entries"]] == [4, 1.6]
+
+
+def test_settings_that_win_only_on_short_jobs_give_way_to_the_defaults():
+    found = llama.Settings(slots=4, unified=1)
+    assert llama.confirm(found, lambda settings: 1 + settings.unified) == llama.Settings(slots=4)
+    assert llama.confirm(found, lambda settings: 2 - settings.unified) == found
