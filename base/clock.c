@@ -5,8 +5,8 @@
 enum { NS_PER_MS = 1000000, NS_PER_S = 1000000000 };
 
 static int64_t read_ns(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
+    struct timespec now = {0};
+    (void)clock_gettime(clock, &now); /* fails only for a clock that does not exist */
     return (int64_t)now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 

@@ -92,9 +92,8 @@ def best_llama(args: argparse.Namespace, cpus: Sequence[int], workload: str, rep
 
     def seconds_with(settings: llama.Settings, jobs: Sequence[Job] = short) -> float:
         seconds = llama.Llama(args.llama_bin, args.model, cpus, settings).run(jobs).seconds
-        say(
-            f"{workload}: trying llama.cpp {settings} on {'short' if jobs is short else 'whole'} jobs: {seconds:.2f} s"
-        )
+        length = "short" if jobs is short else "whole"
+        say(f"{workload}: trying llama.cpp {settings} on {length} jobs: {seconds:.2f} s")
         return seconds
 
     trials = llama.search(len(short), seconds_with)

@@ -63,14 +63,14 @@ typedef struct {
     X(Q8_0, 8, 32, 32, MR_SCALES_F16, false)                                                                 \
     X(IQ4_NL, 4, 32, 32, MR_SCALES_F16, false)
 
-/* All zeros for a type of floats. */
+/* `bits` is 0 for a type of floats. */
 MR_INLINE mr_layout mr_layout_of(mr_type type) {
     switch (type) {
 #define MR_LAYOUT_CASE(name, ...)                                                                            \
     case MR_TYPE_##name: return (mr_layout){__VA_ARGS__};
         MR_EACH_QUANTIZED(MR_LAYOUT_CASE)
 #undef MR_LAYOUT_CASE
-    default: return (mr_layout){0};
+    default: return (mr_layout){.block = MR_CHUNK, .span = MR_CHUNK};
     }
 }
 

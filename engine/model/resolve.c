@@ -58,8 +58,10 @@ static bool convert_once(const char *source, mr_quant quant, const char *path, m
     char *lock_path = mr_sprintf("%s.lock", path);
     int lock = mr_file_lock(lock_path, "converting the model", err);
     bool ok = lock < 0 ? unwritable(err) : mr_file_exists(path) || convert(source, quant, path, err);
-    if (ok) unlink(lock_path); /* after a failure, those who wait and those who come must meet on one lock */
-    if (lock >= 0) close(lock);
+    if (lock >= 0) {
+        unlink(lock_path); /* those who wait on it see that, and lock a new one */
+        close(lock);
+    }
     free(lock_path);
     return ok;
 }

@@ -4,6 +4,7 @@
 
 #define MR_EMULATED
 #define MR_PLAIN_LOOPS
+#define SIMDE_FLOAT32_TYPE float /* or it pastes suffixes onto literals, which clang-tidy takes for ours */
 #include <immintrin.h>
 #include <simde/x86/avx512.h>
 #include <stdint.h>

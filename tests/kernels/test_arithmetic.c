@@ -89,8 +89,8 @@ static void a_product_is_the_weights_times_the_quantized_row(void **state) {
             double sum = 0, size = 0;
             mr_matrix_column(&matrix, column, weights);
             for (int i = 0; i < depth; i++) {
-                double scale = row[i / MR_GROUP].scales[i % MR_GROUP / span],
-                       input = scale * row[i / MR_GROUP].codes[i % MR_GROUP];
+                const mr_activations *group = &row[i / MR_GROUP];
+                double scale = group->scales[i % MR_GROUP / span], input = scale * group->codes[i % MR_GROUP];
                 assert_near(input, x[i], scale * 0.5001);
                 sum += input * weights[i];
                 size += fabs(input * weights[i]);
