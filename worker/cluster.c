@@ -143,10 +143,6 @@ const char *mr_cluster_group(const mr_cluster *cluster) {
     return cluster->group;
 }
 
-int mr_cluster_timeout_ms(const mr_cluster *cluster) {
-    return cluster->timeout_ms;
-}
-
 int64_t *mr_cluster_end_offsets(mr_cluster *cluster, mr_topic topic, mr_error *err) {
     int count = cluster->n_partitions[topic];
     int64_t *offsets = mr_alloc((size_t)count, sizeof *offsets);
