@@ -30,6 +30,16 @@ endif()
 
 include(cmake/dependencies.cmake)
 
+# mr_sources(TARGET [EXCEPT FILE...]) gives it the C files in and below the current folder.
+function(mr_sources target)
+  cmake_parse_arguments(arg "" "" EXCEPT ${ARGN})
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+  foreach(pattern ${arg_EXCEPT})
+    list(FILTER files EXCLUDE REGEX "^${pattern}")
+  endforeach()
+  target_sources(${target} PRIVATE ${files})
+endfunction()
+
 foreach(folder base kernels engine/model engine/text engine schemas consumer producer worker cli)
   add_subdirectory(${folder})
 endforeach()

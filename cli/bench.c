@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "cli/cli.h"
+#include "cli/engine_commands.h"
 #include "cli/engine_flags.h"
 #include "cli/table.h"
 #include "engine/measure.h"
@@ -210,7 +210,7 @@ static int run(int argc, char **argv) {
 
 const mr_command mr_command_bench = {
     .name = "bench",
-    .summary = "Measure the engine's speed, beside this machine's limits",
+    .summary = "measure the engine's speed, beside this machine's limits",
     .arguments = "-m MODEL",
     .examples = "millrace bench -m model.gguf\n"
                 "millrace bench -m model.gguf -p 0 -n 64 -np 1,8,64 --by-operation -o csv\n",

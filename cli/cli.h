@@ -14,5 +14,4 @@ enum {
 /* Prints the error, and returns the exit status that it calls for. */
 int mr_cli_report(const mr_error *err);
 
-extern const mr_command mr_command_work, mr_command_batch, mr_command_submit, mr_command_results,
-    mr_command_generate, mr_command_tokenize, mr_command_pull, mr_command_bench, mr_command_perplexity;
+extern const mr_command_group mr_queue_commands, mr_engine_commands, mr_model_commands;

@@ -47,6 +47,11 @@ typedef struct {
     int (*run)(int argc, char **argv); /* argv[0] is the command's name; returns the exit status */
 } mr_command;
 
+typedef struct {
+    const char *title;
+    const mr_command *const *commands; /* in the order that --help lists them; ends with NULL */
+} mr_command_group;
+
 /* Fills the groups' values, and `operands`, which has room for command->max_operands. It adds --help and
  * --log-level. False when the command should return *exit_status now: help or an error was printed. */
 bool mr_flags_parse(const mr_command *command, int argc, char **argv, const mr_flag_group *groups,

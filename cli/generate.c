@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "cli/cli.h"
+#include "cli/engine_commands.h"
 #include "cli/engine_flags.h"
 #include "cli/text_file.h"
 
@@ -141,7 +141,7 @@ static int run(int argc, char **argv) {
 
 const mr_command mr_command_generate = {
     .name = "generate",
-    .summary = "Answer one prompt, with no queue",
+    .summary = "answer one prompt, with no queue",
     .arguments = "-m MODEL (-p TEXT | -f FILE)",
     .examples = "millrace generate -m HuggingFaceTB/SmolLM2-135M-Instruct --chat -p 'What is a millrace?'\n"
                 "millrace generate -m model.gguf -p 'Once upon a time' -n 64 --temp 0.8 --seed 1\n",

@@ -61,13 +61,17 @@ void mr_help_command(FILE *out, const mr_command *command, const mr_flag_group *
     print_and_free(out, &page);
 }
 
-void mr_help_program(FILE *out, const mr_command *const *commands) {
+void mr_help_program(FILE *out, const mr_command_group *const *groups) {
     mr_buf page = {0};
     mr_buf_add_text(&page, "millrace: batch inference on CPUs, from Kafka to Kafka\n\n"
                            "Usage: millrace COMMAND [FLAG...]\n"
                            "       millrace COMMAND --help\n"
-                           "       millrace --version\n\nCommands:\n");
-    for (; *commands; commands++) add_entry(&page, (*commands)->name, (*commands)->summary, 14);
+                           "       millrace --version\n");
+    for (; *groups; groups++) {
+        mr_buf_printf(&page, "\n%s:\n", (*groups)->title);
+        for (const mr_command *const *command = (*groups)->commands; *command; command++)
+            add_entry(&page, (*command)->name, (*command)->summary, 14);
+    }
     mr_buf_add_text(&page,
                     "\nExit status: 0 all done, 1 could not run, 2 wrong usage, 3 finished but some jobs "
                     "failed.\n");

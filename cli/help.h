@@ -7,5 +7,5 @@
 
 void mr_help_command(FILE *out, const mr_command *command, const mr_flag_group *groups, size_t n_groups);
 
-/* `commands` ends with NULL. */
-void mr_help_program(FILE *out, const mr_command *const *commands);
+/* `groups` ends with NULL. */
+void mr_help_program(FILE *out, const mr_command_group *const *groups);

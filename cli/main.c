@@ -9,21 +9,8 @@
 #include "cli/cli.h"
 #include "cli/help.h"
 
-/* In the order that --help lists them, one a line. */
-// clang-format off
-static const mr_command *const commands[] = {
-    &mr_command_batch,
-    &mr_command_work,
-    &mr_command_submit,
-    &mr_command_results,
-    &mr_command_generate,
-    &mr_command_tokenize,
-    &mr_command_pull,
-    &mr_command_bench,
-    &mr_command_perplexity,
-    NULL,
-};
-// clang-format on
+static const mr_command_group *const groups[] = {&mr_queue_commands, &mr_engine_commands, &mr_model_commands,
+                                                 NULL};
 
 /* Allocates nothing, and runs no exit handlers: other threads are still at work. */
 static void exit_out_of_memory(void) {
@@ -45,9 +32,11 @@ static void reserve_standard_streams(void) {
 static int run_command(int argc, char **argv) {
     const char *name = argv[0];
     mr_suggestion near = {.typed = mr_str_of(name)};
-    for (const mr_command *const *command = commands; *command; command++) {
-        if (strcmp(name, (*command)->name) == 0) return (*command)->run(argc, argv);
-        mr_suggest(&near, (*command)->name);
+    for (const mr_command_group *const *group = groups; *group; group++) {
+        for (const mr_command *const *command = (*group)->commands; *command; command++) {
+            if (strcmp(name, (*command)->name) == 0) return (*command)->run(argc, argv);
+            mr_suggest(&near, (*command)->name);
+        }
     }
     mr_error err;
     if (name[0] == '-') {
@@ -62,7 +51,7 @@ static int run_command(int argc, char **argv) {
 
 static int run(int argc, char **argv) {
     if (argc < 2) {
-        mr_help_program(stderr, commands);
+        mr_help_program(stderr, groups);
         return MR_EXIT_USAGE;
     }
     if (strcmp(argv[1], "--version") == 0) {
@@ -71,7 +60,7 @@ static int run(int argc, char **argv) {
     }
     if (strcmp(argv[1], "help") == 0 || strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
         if (argc > 2) return run_command(2, (char *[]){argv[2], "--help", NULL});
-        mr_help_program(stdout, commands);
+        mr_help_program(stdout, groups);
         return MR_EXIT_OK;
     }
     return run_command(argc - 1, argv + 1);

@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/progress.h"
-#include "cli/cli.h"
+#include "cli/engine_commands.h"
 #include "cli/engine_flags.h"
 #include "cli/text_file.h"
 #include "engine/perplexity.h"
@@ -125,7 +125,7 @@ static int run(int argc, char **argv) {
 
 const mr_command mr_command_perplexity = {
     .name = "perplexity",
-    .summary = "Measure how well a model predicts a text",
+    .summary = "measure how well a model predicts a text",
     .arguments = "-m MODEL -f FILE",
     .examples = "millrace perplexity -m model.gguf -f wiki.test.raw --chunks 20\n",
     .run = run,

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "cli/cli.h"
+#include "cli/model_commands.h"
 #include "cli/model_flags.h"
 #include "engine/model/gguf.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "cli/cli.h"
+#include "cli/queue_commands.h"
 #include "cli/queue_flags.h"
 #include "worker/results.h"
 

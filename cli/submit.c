@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
-#include "cli/cli.h"
+#include "cli/queue_commands.h"
 #include "cli/queue_flags.h"
 #include "worker/submit.h"
 

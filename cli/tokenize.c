@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "cli/cli.h"
+#include "cli/engine_commands.h"
 #include "cli/model_flags.h"
 #include "cli/text_file.h"
 #include "engine/prompter.h"

@@ -3,8 +3,8 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "cli/cli.h"
 #include "cli/engine_flags.h"
+#include "cli/queue_commands.h"
 #include "cli/queue_flags.h"
 #include "worker/name.h"
 #include "worker/service.h"

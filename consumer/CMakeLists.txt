@@ -1,2 +1,3 @@
-add_library(mr_consumer STATIC consumer.c intake.c ledger.c port.c reader.c)
+add_library(mr_consumer STATIC)
+mr_sources(mr_consumer)
 target_link_libraries(mr_consumer PUBLIC mr_base PkgConfig::rdkafka)

@@ -6,7 +6,6 @@ target_link_libraries(mr_request PUBLIC mr_base)
 add_library(mr_prompter STATIC prompter.c)
 target_link_libraries(mr_prompter PUBLIC mr_model mr_request mr_text)
 
-add_library(mr_engine STATIC
-  attention.c engine.c forward.c generation.c measure.c multiply.c pages.c perplexity.c rope.c
-  runtime.c sampler.c scheduler.c transcript.c)
+add_library(mr_engine STATIC)
+mr_sources(mr_engine EXCEPT model/ text/ prompter.c request.c)
 target_link_libraries(mr_engine PUBLIC mr_kernels mr_model mr_prompter mr_request)

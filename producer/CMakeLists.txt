@@ -1,2 +1,3 @@
-add_library(mr_producer STATIC producer.c)
+add_library(mr_producer STATIC)
+mr_sources(mr_producer)
 target_link_libraries(mr_producer PUBLIC mr_base PkgConfig::rdkafka)

@@ -12,7 +12,6 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${schemas})
 file(CONFIGURE OUTPUT avsc.c @ONLY
      CONTENT "#include \"schemas/avsc.h\"\n\nconst char *const mr_avsc_texts[] = {\n@texts@    0,\n};\n")
 
-add_library(mr_schemas STATIC
-  ${CMAKE_CURRENT_BINARY_DIR}/avsc.c avro_format.c avro_guard.c avro_schema.c codec.c dead_letter.c fields.c
-  job.c json.c json_format.c metadata.c metric.c record.c result.c scan.c)
+add_library(mr_schemas STATIC ${CMAKE_CURRENT_BINARY_DIR}/avsc.c)
+mr_sources(mr_schemas)
 target_link_libraries(mr_schemas PUBLIC mr_request PRIVATE PkgConfig::avro PkgConfig::crypto PkgConfig::jansson)

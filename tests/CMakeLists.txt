@@ -7,6 +7,15 @@ function(mr_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
+# mr_tests(LIBRARY...) does that for each test_*.c there.
+function(mr_tests)
+  file(GLOB files CONFIGURE_DEPENDS test_*.c)
+  foreach(file ${files})
+    get_filename_component(name ${file} NAME_WE)
+    mr_test(${name} ${ARGN})
+  endforeach()
+endfunction()
+
 add_subdirectory(kernels)
 add_subdirectory(sim)
 foreach(folder base model text engine schemas queue cli)

@@ -1,2 +1,1 @@
-mr_test(test_flags mr_flags)
-mr_test(test_suggest mr_base)
+mr_tests(mr_flags)

@@ -1,3 +1,1 @@
-foreach(name test_engine test_sampler test_scheduler test_stage test_transcript)
-  mr_test(${name} mr_engine)
-endforeach()
+mr_tests(mr_engine)

@@ -1,5 +1,1 @@
-mr_test(test_file mr_base)
-mr_test(test_progress mr_base)
-mr_test(test_gguf mr_model)
-mr_test(test_quantize mr_model)
-mr_test(test_safetensors mr_model)
+mr_tests(mr_model)

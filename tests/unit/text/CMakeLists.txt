@@ -1,3 +1,1 @@
-mr_test(test_tokenizer mr_text)
-mr_test(test_chat mr_text)
-mr_test(test_prompter mr_prompter)
+mr_tests(mr_prompter)

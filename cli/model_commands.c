@@ -1,0 +1,8 @@
+#include "cli/model_commands.h"
+
+static const mr_command *const commands[] = {
+    &mr_command_pull,
+    NULL,
+};
+
+const mr_command_group mr_model_commands = {"Model files", commands};

@@ -1,0 +1,7 @@
+#include "cli/queue_commands.h"
+
+static const mr_command *const commands[] = {
+    &mr_command_batch, &mr_command_work, &mr_command_submit, &mr_command_results, NULL,
+};
+
+const mr_command_group mr_queue_commands = {"Jobs through Kafka", commands};

@@ -1,0 +1,6 @@
+/* The commands of one part of --help, each in a file of its name. */
+#pragma once
+
+#include "cli/cli.h"
+
+extern const mr_command mr_command_batch, mr_command_work, mr_command_submit, mr_command_results;
