@@ -11,6 +11,8 @@ mr_request mr_request_default(void) {
 void mr_request_free(mr_request *request) {
     mr_str_free(&request->id);
     mr_str_free(&request->prompt);
+    mr_str_free(&request->input);
+    mr_str_free(&request->template_kwargs);
     for (size_t i = 0; i < request->n_messages; i++) {
         mr_str_free(&request->messages[i].role);
         mr_str_free(&request->messages[i].content);
@@ -44,13 +46,28 @@ static bool check_text(const char *field, mr_str text, mr_error *err) {
     return mr_fail(err, MR_BAD_JOB, "%s is not UTF-8 at byte %zu: convert it to UTF-8", field, valid);
 }
 
-static bool check_input(const mr_request *request, mr_error *err) {
+static bool check_kind(const mr_request *request, mr_error *err) {
     if (request->prompt.data && request->n_messages) {
         return mr_fail(err, MR_BAD_JOB, "the job has both prompt and messages: give one of them");
     }
-    if (!request->prompt.data && !request->n_messages) {
-        return mr_fail(err, MR_BAD_JOB, "the job has neither prompt nor messages: give one of them");
+    if (request->input.data && (request->prompt.data || request->n_messages)) {
+        return mr_fail(err, MR_BAD_JOB, "the job has both input and %s: give one of them",
+                       request->n_messages ? "messages" : "prompt");
     }
+    if (!request->prompt.data && !request->n_messages && !request->input.data) {
+        return mr_fail(err, MR_BAD_JOB, "the job has neither prompt nor messages nor input: give one");
+    }
+    if (request->template_kwargs.data && !request->n_messages) {
+        return mr_fail(err, MR_BAD_JOB, "chat_template_kwargs serves only a job with messages: remove it");
+    }
+    if (request->input.data && (request->logprobs || request->n_stops)) {
+        return mr_fail(err, MR_BAD_JOB, "a job with input generates no text: remove %s",
+                       request->logprobs ? "logprobs" : "stop");
+    }
+    return true;
+}
+
+static bool check_texts(const mr_request *request, mr_error *err) {
     if (request->n_messages > MR_MAX_MESSAGES) {
         return mr_fail(err, MR_JOB_TOO_LONG, "the job has %zu messages, but the limit is %d",
                        request->n_messages, MR_MAX_MESSAGES);
@@ -62,7 +79,8 @@ static bool check_input(const mr_request *request, mr_error *err) {
             return mr_fail_in(err, "messages[%zu]", i);
         }
     }
-    return check_text("prompt", request->prompt, err);
+    return check_text("prompt", request->prompt, err) && check_text("input", request->input, err) &&
+           check_text("chat_template_kwargs", request->template_kwargs, err);
 }
 
 static bool check_stops(const mr_request *request, mr_error *err) {
@@ -85,7 +103,8 @@ bool mr_request_check(const mr_request *request, mr_error *err) {
     if (request->max_tokens < 1) {
         return mr_fail(err, MR_BAD_JOB, "max_tokens is %d, but must be 1 or more", request->max_tokens);
     }
-    return check_input(request, err) && check_sampling(&request->sampling, err) && check_stops(request, err);
+    return check_kind(request, err) && check_texts(request, err) && check_sampling(&request->sampling, err) &&
+           check_stops(request, err);
 }
 
 const char *mr_finish_name(mr_finish finish) {
@@ -95,6 +114,8 @@ const char *mr_finish_name(mr_finish finish) {
 
 void mr_completion_free(mr_completion *completion) {
     mr_str_free(&completion->text);
+    mr_str_free(&completion->reasoning);
+    free(completion->embedding);
     for (size_t i = 0; i < completion->n_logprobs; i++) mr_str_free(&completion->logprobs[i].bytes);
     free(completion->logprobs);
     *completion = (mr_completion){0};

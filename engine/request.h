@@ -21,10 +21,15 @@ typedef struct {
 } mr_sampling;
 
 typedef struct {
-    mr_str id;     /* absent unless the job itself gave one: it is part of the default seed */
-    mr_str prompt; /* absent in a chat job */
+    mr_str id; /* absent unless the job itself gave one: it is part of the default seed */
+
+    /* A job has one of these three. */
+    mr_str prompt;
+    mr_str input; /* a text to embed */
     mr_message *messages;
     size_t n_messages;
+
+    mr_str template_kwargs; /* a JSON object's text: more variables for the chat template */
     int32_t max_tokens;
     mr_sampling sampling;
     bool has_seed;
@@ -39,7 +44,7 @@ typedef struct {
 mr_request mr_request_default(void);
 /* Frees every string and array in it, and leaves the defaults. */
 void mr_request_free(mr_request *request);
-/* Checks all that needs no model: one of prompt and messages, UTF-8, ranges and limits. */
+/* Checks all that needs no model: one of prompt, messages and input, UTF-8, ranges and limits. */
 bool mr_request_check(const mr_request *request, mr_error *err);
 
 typedef enum { MR_FINISH_STOP, MR_FINISH_LENGTH, MR_FINISH_ERROR } mr_finish;
@@ -62,7 +67,10 @@ typedef struct {
 typedef struct {
     mr_error error; /* status is MR_OK unless finish is MR_FINISH_ERROR */
     mr_finish finish;
-    mr_str text; /* valid UTF-8; absent after an error */
+    mr_str text;      /* valid UTF-8; absent after an error, and for an embedding */
+    mr_str reasoning; /* what the model thought before `text`; absent if it marked none */
+    float *embedding; /* for a job with `input`: finite values; else NULL */
+    size_t n_embedding;
     int32_t prompt_tokens, cached_tokens, completion_tokens;
     mr_logprob *logprobs; /* NULL unless asked for; one entry for each of completion_tokens */
     size_t n_logprobs;
