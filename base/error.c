@@ -48,6 +48,9 @@ const char *mr_status_code(mr_status status) {
     case MR_BAD_JOB: return "invalid_job";
     case MR_JOB_TOO_LONG: return "too_long";
     case MR_CANCELLED: return "cancelled";
+    case MR_EXPIRED: return "deadline_passed";
+    case MR_WRONG_MODEL: return "wrong_model";
+    case MR_CRASHED: return "crashed_worker";
     case MR_BAD_USAGE: return "invalid_setting";
     case MR_BAD_INPUT: return "invalid_input";
     case MR_BAD_MODEL: return "model_error";

@@ -11,6 +11,9 @@ typedef enum {
     MR_BAD_JOB,      /* this job is invalid, and the others go on */
     MR_JOB_TOO_LONG, /* this job does not fit the context, or is past a limit of size */
     MR_CANCELLED,    /* the job's owner withdrew it */
+    MR_EXPIRED,      /* the job's deadline passed */
+    MR_WRONG_MODEL,  /* the job names a model that this worker does not serve */
+    MR_CRASHED,      /* the job keeps crashing workers */
     MR_BAD_USAGE,    /* a flag or setting is wrong */
     MR_BAD_INPUT,    /* a file is corrupt or unsupported */
     MR_BAD_MODEL,    /* the model computed something that is not a number */

@@ -9,6 +9,8 @@ typedef struct {
     mr_request request;
     mr_str id;       /* a copy of request.id that outlives the request's submission; absent if none */
     mr_str metadata; /* a JSON object on one line, with the user's own key order and numbers; or absent */
+    mr_str model;    /* the one that must answer it; absent if any may */
+    int64_t deadline_unix_ms; /* 0 if it has none */
 } mr_job;
 
 /* Reads either format, and applies mr_request_check. Absent `bytes` are a tombstone, which is a bad job.
