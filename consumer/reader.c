@@ -7,18 +7,29 @@
 #define METADATA_TIMEOUT_MS 2000
 #define RECOUNT_INTERVAL_MS 3000
 
-enum { GOAL_UNKNOWN = -1, GOAL_REACHED = -2 };
+#define UNKNOWN (-1)
+
+typedef struct {
+    bool is_read, has_caught_up;
+    int64_t goal; /* the high watermark at its first fetch */
+} part;
 
 struct mr_reader {
     rd_kafka_t *client;
     rd_kafka_queue_t *queue;
     rd_kafka_topic_t *topic;
     mr_reader_options options;
-    int64_t *goals; /* each partition's high watermark at its first fetch */
+    part *parts;
     int n_started, n_behind;
     int64_t recount_at_ms;
     rd_kafka_message_t *current;
 };
+
+int64_t *mr_reader_only(int32_t partition, size_t count) {
+    int64_t *offsets = mr_alloc(count, sizeof *offsets);
+    for (size_t i = 0; i < count; i++) offsets[i] = i == (size_t)partition ? RD_KAFKA_OFFSET_BEGINNING : MR_READER_SKIP;
+    return offsets;
+}
 
 void mr_reader_defaults(rd_kafka_conf_t *conf) {
     /* A fetch is counted as it travels, and compressed records can take many times that in memory. */
@@ -47,12 +58,14 @@ static bool start_partitions(mr_reader *reader, mr_error *err) {
         rd_kafka_metadata_destroy(metadata);
     }
     reader->recount_at_ms = mr_clock_ms() + RECOUNT_INTERVAL_MS;
-    reader->goals = mr_realloc(reader->goals, (size_t)count, sizeof *reader->goals);
-    for (; reader->topic && reader->n_started < count; reader->n_started++, reader->n_behind++) {
+    reader->parts = mr_realloc(reader->parts, (size_t)count, sizeof *reader->parts);
+    for (; reader->topic && reader->n_started < count; reader->n_started++) {
         int at = reader->n_started;
         int64_t offset = (size_t)at < options->n_offsets ? options->offsets[at] : RD_KAFKA_OFFSET_BEGINNING;
-        reader->goals[at] = GOAL_UNKNOWN;
+        reader->parts[at] = (part){.is_read = offset != MR_READER_SKIP, .goal = UNKNOWN};
+        if (!reader->parts[at].is_read) continue;
         if (rd_kafka_consume_start_queue(reader->topic, at, offset, reader->queue) != 0) break;
+        reader->n_behind++;
     }
     return reader->n_started == count || mr_fail(err, MR_SYSTEM, "cannot read %s: %s", options->topic,
                                                  rd_kafka_err2str(rd_kafka_last_error()));
@@ -72,7 +85,9 @@ mr_reader *mr_reader_create(rd_kafka_conf_t *conf, const mr_reader_options *opti
                           .topic = rd_kafka_topic_new(client, options->topic, NULL),
                           .options = *options};
     if (options->wake) rd_kafka_queue_cb_event_enable(reader->queue, on_queue_event, reader);
-    if (start_partitions(reader, err)) return reader;
+    bool ok = start_partitions(reader, err);
+    reader->options.n_offsets = 0; /* they were the caller's */
+    if (ok) return reader;
     mr_reader_destroy(reader);
     return NULL;
 }
@@ -81,24 +96,25 @@ void mr_reader_destroy(mr_reader *reader) {
     if (!reader) return;
     if (reader->current) rd_kafka_message_destroy(reader->current);
     rd_kafka_queue_cb_event_enable(reader->queue, NULL, NULL);
-    for (int i = 0; i < reader->n_started; i++) rd_kafka_consume_stop(reader->topic, i);
+    for (int i = 0; i < reader->n_started; i++) {
+        if (reader->parts[i].is_read) rd_kafka_consume_stop(reader->topic, i);
+    }
     rd_kafka_queue_destroy(reader->queue);
     if (reader->topic) rd_kafka_topic_destroy(reader->topic);
     rd_kafka_destroy(reader->client);
-    free(reader->goals);
+    free(reader->parts);
     free(reader);
 }
 
 static void note_position(mr_reader *reader, int32_t partition, int64_t position) {
-    int64_t *goal = &reader->goals[partition];
-    if (*goal == GOAL_REACHED) return;
-    if (*goal == GOAL_UNKNOWN) {
+    part *own = &reader->parts[partition];
+    if (own->has_caught_up) return;
+    if (own->goal == UNKNOWN) {
         int64_t low = 0;
-        rd_kafka_get_watermark_offsets(reader->client, reader->options.topic, partition, &low, goal);
+        rd_kafka_get_watermark_offsets(reader->client, reader->options.topic, partition, &low, &own->goal);
     }
-    if (position < *goal) return;
-    *goal = GOAL_REACHED;
-    reader->n_behind--;
+    own->has_caught_up = position >= own->goal;
+    reader->n_behind -= own->has_caught_up;
 }
 
 bool mr_reader_next(mr_reader *reader, int timeout_ms, const rd_kafka_message_t **record, mr_error *err) {

@@ -7,6 +7,11 @@
 
 typedef struct mr_reader mr_reader;
 
+#define MR_READER_SKIP INT64_MIN /* as an offset: leave this partition out */
+
+/* Offsets that read one of `count` partitions whole, and skip the others. Release with free(). */
+int64_t *mr_reader_only(int32_t partition, size_t count);
+
 typedef struct {
     const char *topic; /* outlives the reader */
     int n_partitions;

@@ -9,10 +9,10 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/utf8.h"
 
 #define BLOCK_BYTES 65536
-#define BOM "\xEF\xBB\xBF"
-#define KEPT_BYTES (MR_MAX_JOB_BYTES + sizeof BOM) /* of one line */
+#define KEPT_BYTES ((size_t)MR_MAX_JOB_BYTES + 4) /* of one line: a byte-order mark, a job and a byte too many */
 
 struct mr_lines {
     int fd;
@@ -66,8 +66,7 @@ static bool is_one_of(char byte, const char *bytes) {
 static mr_line end_line(mr_lines *lines) {
     mr_str text = mr_buf_str(&lines->text);
     bool is_whole = (size_t)lines->size == text.size;
-    /* Files that were joined have a mark at the start of each. */
-    if (starts_with(text, BOM)) text = (mr_str){text.data + strlen(BOM), text.size - strlen(BOM)};
+    text = mr_utf8_skip_bom(text); /* files that were joined have one at the start of each */
     while (text.size > 0 && is_one_of(text.data[0], " \t")) text = (mr_str){text.data + 1, text.size - 1};
     while (text.size > 0 && is_one_of(text.data[text.size - 1], " \t")) text.size--;
     mr_line line = {.number = ++lines->number,
