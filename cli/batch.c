@@ -6,9 +6,9 @@
 #include "cli/engine_flags.h"
 #include "cli/queue_commands.h"
 #include "cli/queue_flags.h"
-#include "worker/local.h"
-#include "worker/results.h"
-#include "worker/submit.h"
+#include "worker/client/local.h"
+#include "worker/client/results.h"
+#include "worker/client/submit.h"
 
 typedef struct {
     const char *output, *batch;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/flags.h"
+#include "worker/client/collector.h"
 #include "worker/cluster.h"
-#include "worker/collector.h"
 
 /* Starts as {0}. */
 typedef struct {

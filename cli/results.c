@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "cli/queue_commands.h"
 #include "cli/queue_flags.h"
-#include "worker/results.h"
+#include "worker/client/results.h"
 
 typedef struct {
     const char *output;

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "cli/queue_commands.h"
 #include "cli/queue_flags.h"
-#include "worker/submit.h"
+#include "worker/client/submit.h"
 
 typedef struct {
     const char *batch;

@@ -19,7 +19,7 @@ static const struct {
     [MR_TOPIC_RESULTS] = {"results", 8, MR_KEEP_ALL},
     [MR_TOPIC_DEAD_LETTERS] = {"dead-letters", 1, MR_KEEP_ALL},
     [MR_TOPIC_METRICS] = {"metrics", 4, MR_KEEP_DEFAULT},
-    [MR_TOPIC_BATCHES] = {"batches", 1, MR_KEEP_LATEST_OF_KEY},
+    [MR_TOPIC_BATCHES] = {"batches", 2, MR_KEEP_LATEST_OF_KEY},
 };
 
 struct mr_cluster {
@@ -141,6 +141,18 @@ int mr_cluster_partitions(const mr_cluster *cluster, mr_topic topic) {
 
 const char *mr_cluster_group(const mr_cluster *cluster) {
     return cluster->group;
+}
+
+bool mr_cluster_is_local(const mr_cluster *cluster) {
+    return cluster->is_local;
+}
+
+rd_kafka_t *mr_cluster_admin(const mr_cluster *cluster) {
+    return cluster->admin;
+}
+
+int mr_cluster_timeout_ms(const mr_cluster *cluster) {
+    return cluster->timeout_ms;
 }
 
 int64_t *mr_cluster_end_offsets(mr_cluster *cluster, mr_topic topic, mr_error *err) {

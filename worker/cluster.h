@@ -40,6 +40,11 @@ bool mr_cluster_open(mr_cluster *cluster, mr_topic topic, bool create, mr_error 
 mr_topics mr_cluster_topics(const mr_cluster *cluster);
 int mr_cluster_partitions(const mr_cluster *cluster, mr_topic topic);
 const char *mr_cluster_group(const mr_cluster *cluster);
+bool mr_cluster_is_local(const mr_cluster *cluster);
+
+/* For the questions of admin.h, once a topic is open. */
+rd_kafka_t *mr_cluster_admin(const mr_cluster *cluster);
+int mr_cluster_timeout_ms(const mr_cluster *cluster);
 
 /* For each partition, an offset that no later transaction's records lie below. Release with free(). */
 int64_t *mr_cluster_end_offsets(mr_cluster *cluster, mr_topic topic, mr_error *err);

@@ -6,17 +6,16 @@
 
 #define ALLOWED "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
-bool mr_name_is_valid(mr_str name) {
-    bool is_all_dots = true;
-    for (size_t i = 0; i < name.size; i++) {
-        if (i == MR_MAX_NAME_BYTES || !memchr(ALLOWED, name.data[i], sizeof ALLOWED - 1)) return false;
-        is_all_dots = is_all_dots && name.data[i] == '.';
-    }
-    return !is_all_dots;
+bool mr_name_read(mr_str bytes, mr_name copy) {
+    if (bytes.size == 0 || bytes.size > MR_MAX_NAME_BYTES) return false;
+    memcpy(copy, bytes.data, bytes.size);
+    copy[bytes.size] = '\0';
+    return strspn(copy, ALLOWED) == bytes.size && strspn(copy, ".") < bytes.size;
 }
 
 bool mr_name_check(const char *name, const char *what, mr_error *err) {
-    if (mr_name_is_valid(mr_str_of(name))) return true;
+    mr_name copy;
+    if (mr_name_read(mr_str_of(name), copy)) return true;
     return mr_fail(err, MR_BAD_USAGE, "\"%.64s\" cannot be %s: use 1 to %d letters, digits, '.', '_' and '-'",
                    name, what, MR_MAX_NAME_BYTES);
 }

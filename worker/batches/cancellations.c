@@ -28,16 +28,18 @@ void mr_cancellations_destroy(mr_cancellations *cancellations) {
 
 bool mr_cancellations_read(mr_cancellations *cancellations, mr_str key, mr_str value) {
     json_t *names = cancellations->names;
-    if (!mr_batch_key_take(&key, MR_CANCEL_PREFIX) || !mr_name_is_valid(key)) return false;
-    json_object_deln(names, key.data, key.size);
+    mr_name name;
+    if (!mr_batch_key_take(&key, MR_CANCEL_PREFIX) || !mr_name_read(key, name)) return false;
+    json_object_del(names, name);
     if (!value.data) return false;
     if (json_object_size(names) == MR_MAX_CANCELLED_BATCHES) {
         json_object_del(names, json_object_iter_key(json_object_iter(names)));
     }
-    if (json_object_setn_new_nocheck(names, key.data, key.size, json_true()) != 0) mr_out_of_memory();
+    mr_json_set(names, name, json_true());
     return true;
 }
 
 bool mr_cancellations_has(const mr_cancellations *cancellations, mr_str batch) {
-    return batch.data && json_object_getn(cancellations->names, batch.data, batch.size);
+    mr_name name;
+    return mr_name_read(batch, name) && json_object_get(cancellations->names, name);
 }

@@ -10,7 +10,7 @@
 
 /* One batch. Its key is empty until it has a record, and again once that key has been left. */
 typedef struct {
-    mr_str batch;
+    char *batch;
     mr_buf key, value;
     mr_totals totals; /* as the try in hand would leave them */
     bool is_in_try;
@@ -35,7 +35,7 @@ mr_counter *mr_counter_create(const mr_counter_options *options) {
 
 static void forget_accounts(mr_counter *counter) {
     for (size_t i = 0; i < counter->n_accounts; i++) {
-        mr_str_free(&counter->accounts[i].batch);
+        free(counter->accounts[i].batch);
         mr_buf_free(&counter->accounts[i].key);
         mr_buf_free(&counter->accounts[i].value);
     }
@@ -56,15 +56,16 @@ void mr_counter_spend(mr_counter *counter, int64_t core_ms) {
     counter->unshared_core_ms += core_ms;
 }
 
-static account *find_account(mr_counter *counter, mr_str batch) {
-    const json_t *place = json_object_getn(counter->places, batch.data, batch.size);
+static account *find_account(mr_counter *counter, const char *batch) {
+    const json_t *place = json_object_get(counter->places, batch);
     if (place) return &counter->accounts[json_integer_value(place)];
     counter->accounts =
         mr_grow(counter->accounts, &counter->capacity, counter->n_accounts + 1, sizeof *counter->accounts);
     account *found = &counter->accounts[counter->n_accounts];
-    *found = (account){.batch = mr_str_copy(batch),
-                       .totals = {.group = counter->options.group, .fingerprint = counter->options.fingerprint}};
-    mr_json_set(counter->places, found->batch.data, json_integer((json_int_t)counter->n_accounts++));
+    *found =
+        (account){.batch = mr_strdup(batch),
+                  .totals = {.group = counter->options.group, .fingerprint = counter->options.fingerprint}};
+    mr_json_set(counter->places, batch, json_integer((json_int_t)counter->n_accounts++));
     return found;
 }
 
@@ -87,8 +88,9 @@ void mr_counter_add(mr_counter *counter, const mr_counted_job *job) {
     mr_counts counts = counts_of(job);
     int64_t computed_tokens = counts.prompt_tokens - counts.cached_tokens + counts.completion_tokens;
     counter->computed_tokens += computed_tokens;
-    if (job->row < 0 || !mr_name_is_valid(job->batch)) return;
-    account *own = find_account(counter, job->batch);
+    mr_name batch;
+    if (job->row < 0 || !mr_name_read(job->batch, batch)) return;
+    account *own = find_account(counter, batch);
     mr_counts_add(&own->totals.counts, &counts);
     own->computed_tokens += computed_tokens;
     own->is_in_try = true;
@@ -97,7 +99,7 @@ void mr_counter_add(mr_counter *counter, const mr_counted_job *job) {
 static mr_record make_record(mr_counter *counter, account *own, int64_t unix_ms) {
     const mr_counter_options *options = &counter->options;
     if (own->key.size == 0) {
-        mr_buf_printf(&own->key, MR_TOTALS_PREFIX "%s/%s/%" PRId64, own->batch.data, options->writer,
+        mr_buf_printf(&own->key, MR_TOTALS_PREFIX "%s/%s/%" PRId64, own->batch, options->writer,
                       counter->next_serial++);
         own->totals.started_at_ms = unix_ms;
     }

@@ -29,7 +29,8 @@ bool mr_batch_record_damaged(mr_error *err) {
 }
 
 json_t *mr_batch_record_read(mr_str value, mr_error *err) {
-    json_t *record = value.size <= MR_MAX_BATCH_RECORD_BYTES ? json_loadb(value.data, value.size, 0, NULL) : NULL;
+    json_t *record =
+        value.size <= MR_MAX_BATCH_RECORD_BYTES ? json_loadb(value.data, value.size, 0, NULL) : NULL;
     json_int_t version = json_integer_value(json_object_get(record, "version"));
     if (version == VERSION) return record;
     json_decref(record);

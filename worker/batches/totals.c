@@ -7,7 +7,8 @@
 #include "schemas/json.h"
 #include "worker/batches/record.h"
 
-#define FIELD(name) {#name, offsetof(mr_counts, name)}
+#define FIELD(name)                                                                                          \
+    { #name, offsetof(mr_counts, name) }
 
 static const struct {
     const char *name;

@@ -9,8 +9,8 @@
 #define MR_TOTALS_PREFIX "totals/"
 
 typedef struct {
-    int64_t answered, failed, cancelled; /* results; each is one of the three */
-    int64_t redriven;                    /* failed jobs that were sent back */
+    int64_t answered, failed, cancelled;                     /* results; each is one of the three */
+    int64_t redriven;                                        /* failed jobs that were sent back */
     int64_t prompt_tokens, cached_tokens, completion_tokens; /* of those answered */
     int64_t core_ms;
     /* Each result adds its row's mark, and each redrive takes one away. So a count that is right only because

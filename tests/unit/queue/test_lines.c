@@ -1,4 +1,4 @@
-#include "worker/lines.h"
+#include "worker/client/lines.h"
 
 #include <inttypes.h>
 

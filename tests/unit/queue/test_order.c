@@ -1,4 +1,4 @@
-#include "worker/order.h"
+#include "worker/client/order.h"
 
 #include "base/alloc.h"
 #include "base/file.h"

@@ -4,7 +4,7 @@
 
 #include "producer/producer.h"
 #include "schemas/codec.h"
-#include "worker/lines.h"
+#include "worker/client/lines.h"
 
 typedef struct {
     const char *batch, *topic; /* outlive the feed */

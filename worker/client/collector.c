@@ -1,4 +1,4 @@
-#include "worker/collector.h"
+#include "worker/client/collector.h"
 
 #include <inttypes.h>
 
@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "schemas/result.h"
+#include "worker/client/order.h"
 #include "worker/headers.h"
-#include "worker/order.h"
 
 #define MAX_RECORDS_PER_READ 4096
 

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "schemas/codec.h"
+#include "worker/client/lines.h"
 #include "worker/cluster.h"
-#include "worker/lines.h"
 
 /* A name that no batch has: the time in UTC and a random part. Release with free(). */
 char *mr_submit_new_name(void);

@@ -1,4 +1,4 @@
-#include "worker/feed.h"
+#include "worker/client/feed.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "worker/lines.h"
+#include "worker/client/lines.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +12,8 @@
 #include "base/utf8.h"
 
 #define BLOCK_BYTES 65536
-#define KEPT_BYTES ((size_t)MR_MAX_JOB_BYTES + 4) /* of one line: a byte-order mark, a job and a byte too many */
+#define KEPT_BYTES                                                                                           \
+    ((size_t)MR_MAX_JOB_BYTES + 4) /* of one line: a byte-order mark, a job and a byte too many */
 
 struct mr_lines {
     int fd;

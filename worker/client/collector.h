@@ -2,7 +2,7 @@
 #pragma once
 
 #include "consumer/reader.h"
-#include "worker/output.h"
+#include "worker/client/output.h"
 
 typedef struct {
     int64_t results, failed;

@@ -1,6 +1,6 @@
-#include "worker/local.h"
+#include "worker/client/local.h"
 
-#include "worker/feed.h"
+#include "worker/client/feed.h"
 
 #define BATCH "local"
 #define BROKER_BYTES (5 << 20)

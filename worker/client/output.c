@@ -1,4 +1,4 @@
-#include "worker/output.h"
+#include "worker/client/output.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,8 +2,8 @@
  * its rows has a result. */
 #pragma once
 
+#include "worker/client/collector.h"
 #include "worker/cluster.h"
-#include "worker/collector.h"
 
 typedef struct {
     const char *batch;

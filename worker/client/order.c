@@ -1,4 +1,4 @@
-#include "worker/order.h"
+#include "worker/client/order.h"
 
 #include <fcntl.h>
 #include <unistd.h>

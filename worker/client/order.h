@@ -9,7 +9,7 @@
 
 #include <stdint.h>
 
-#include "worker/output.h"
+#include "worker/client/output.h"
 
 typedef struct mr_order mr_order;
 

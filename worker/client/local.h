@@ -10,8 +10,8 @@
  * Neither window waits for a row to be answered, so a slow job holds up nothing but the order of output. */
 #pragma once
 
-#include "worker/collector.h"
-#include "worker/lines.h"
+#include "worker/client/collector.h"
+#include "worker/client/lines.h"
 #include "worker/service.h"
 
 /* Writes the results in input order. The engine is then good only for destroying. */

@@ -1,10 +1,10 @@
-#include "worker/results.h"
+#include "worker/client/results.h"
 
 #include <inttypes.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "worker/manifest.h"
+#include "worker/client/manifest.h"
 #include "worker/name.h"
 
 #define POLL_MS 200

@@ -1,4 +1,4 @@
-#include "worker/manifest.h"
+#include "worker/client/manifest.h"
 
 #include <jansson.h>
 

@@ -1,4 +1,4 @@
-#include "worker/submit.h"
+#include "worker/client/submit.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/progress.h"
-#include "worker/feed.h"
-#include "worker/manifest.h"
+#include "worker/client/feed.h"
+#include "worker/client/manifest.h"
 #include "worker/name.h"
 
 #define CHUNK_TIMEOUT_MS 1000 /* the longest that a slow pipe's jobs are held back */
