@@ -50,9 +50,6 @@ static bool add_tensor(const planner *p, int layer, const module *m, bool is_bia
     plan->steps[plan->count++] = (mr_convert_step){
         .source = source,
         .name = layer < 0 ? mr_sprintf("%s.%s", m->to, part) : mr_sprintf("blk.%d.%s.%s", layer, m->to, part),
-        .rows = source->rows,
-        .columns = source->columns,
-        .exact = source->rows == 1,
         .type = fitting_type(type, source),
         .interleave = m->interleave,
     };

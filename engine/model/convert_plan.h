@@ -7,11 +7,7 @@
 typedef struct {
     const mr_safetensor *source;
     char *name;
-    int64_t rows, columns; /* as GGUF has them */
     mr_type type;
-    bool exact;     /* stays F32, whatever the file's type */
-    bool transpose; /* the source is [columns][rows] */
-    bool add_one;   /* to every value */
     /* Q and K: RoPE pairs output i of a head with i + n/2 in the source, and 2i with 2i + 1 in GGUF. */
     bool interleave;
 } mr_convert_step;

@@ -10,7 +10,7 @@
 static bool read_count(const json_t *json, const char *key, int max, int *value, mr_error *err) {
     const json_t *member = mr_json_member(json, key);
     int64_t number = *value;
-    if ((member && !mr_json_whole(member, max, &number)) || number < 1 || number > max) {
+    if ((member && !mr_json_whole(member, max, &number)) || number < 1) {
         return mr_fail(err, MR_BAD_INPUT, "%s must be a whole number from 1 to %d", key, max);
     }
     *value = (int)number;
@@ -49,11 +49,11 @@ static bool check_architecture(const json_t *json, mr_error *err) {
 }
 
 static bool read_heads(const json_t *json, mr_hf_config *config, mr_error *err) {
-    if (!read_count(json, "num_attention_heads", MR_MAX_HEADS, &config->n_heads, err)) return false;
+    if (!read_count(json, "num_attention_heads", MR_MAX_TENSOR_SIDE, &config->n_heads, err)) return false;
     config->n_kv_heads = config->n_heads;
     config->head_size = config->width / config->n_heads;
     if (!read_count(json, "num_key_value_heads", config->n_heads, &config->n_kv_heads, err) ||
-        !read_count(json, "head_dim", MR_MAX_HEAD_SIZE, &config->head_size, err)) {
+        !read_count(json, "head_dim", MR_MAX_TENSOR_SIDE / config->n_heads, &config->head_size, err)) {
         return false;
     }
     if (config->n_heads % config->n_kv_heads != 0) {
@@ -120,11 +120,6 @@ bool mr_hf_config_load(const char *folder, mr_hf_config *config, mr_error *err) 
               read_switch(json, "mlp_bias", &config->ffn_bias, err) && read_heads(json, config, err) &&
               read_context(json, config, err) && read_rope(json, config, err);
     json_decref(json);
-    if (ok && config->rope == MR_HF_ROPE_LLAMA3) {
-        mr_hf_table *table = &config->tables[config->n_tables++];
-        *table = (mr_hf_table){.name = "rope_freqs.weight", .n_values = config->head_size / 2};
-        for (int i = 0; i < table->n_values; i++) table->values[i] = mr_hf_config_rope_divisor(config, i);
-    }
     return ok || mr_fail_in(err, "config.json");
 }
 

@@ -5,13 +5,6 @@
 
 typedef enum { MR_HF_ROPE_PLAIN, MR_HF_ROPE_LINEAR, MR_HF_ROPE_LLAMA3 } mr_hf_rope;
 
-/* A small F32 tensor that the GGUF file holds, and that comes from the config rather than the weights. */
-typedef struct {
-    const char *name;
-    int n_values;
-    float values[MR_MAX_HEAD_SIZE / 2];
-} mr_hf_table;
-
 typedef struct {
     int n_layers, width, ffn_width, n_heads, n_kv_heads, head_size, n_vocabulary, context_tokens;
     double norm_epsilon;
@@ -21,9 +14,6 @@ typedef struct {
     double rope_base;
     double rope_factor;                       /* linear and llama3 */
     double rope_low, rope_high, rope_context; /* llama3 */
-
-    mr_hf_table tables[2];
-    int n_tables;
 } mr_hf_config;
 
 /* Refuses, by name, each setting that would change the answers and that we do not support. */
