@@ -1,4 +1,4 @@
-/* Finding and creating topics. Each call keeps trying until `timeout_ms` has passed. */
+/* Finding, creating and asking about topics. Each call keeps trying until `timeout_ms` has passed. */
 #pragma once
 
 #include <librdkafka/rdkafka.h>
@@ -20,3 +20,17 @@ bool mr_admin_open_topic(rd_kafka_t *client, const mr_topic_plan *plan, int time
 /* Fills `offsets` with each partition's last stable offset. */
 bool mr_admin_end_offsets(rd_kafka_t *client, const char *topic, int n_partitions, int timeout_ms,
                           int64_t *offsets, mr_error *err);
+
+/* The offsets between the group's commits, or the oldest records where it has none, and the topic's end. */
+bool mr_admin_lag(rd_kafka_t *client, const char *topic, int n_partitions, const char *group, int timeout_ms,
+                  int64_t *lag, mr_error *err);
+
+typedef struct {
+    bool compacts;
+    int64_t retention_ms, retention_bytes; /* past which records are deleted; negative if they are not */
+    int64_t max_message_bytes;             /* negative if the broker did not say */
+} mr_topic_limits;
+
+/* One try, which needs the right to DescribeConfigs. */
+bool mr_admin_topic_limits(rd_kafka_t *client, const char *topic, int timeout_ms, mr_topic_limits *limits,
+                           mr_error *err);

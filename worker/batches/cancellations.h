@@ -1,5 +1,5 @@
 /* The batches that are cancelled: those with a record under "cancel/<batch>". The key says it all, so that a
- * worker of any release obeys a record of any other. Plain data; worker/follower.h fills it from Kafka. */
+ * worker of any release obeys a record of any other. Plain data. */
 #pragma once
 
 #include <stdint.h>

@@ -1,11 +1,13 @@
 /* The batches topic, which is compacted: the latest record of a key is the one that holds.
  *
- *     partition   key                                   written by
- *     ORDERS      batch/<batch>                         submit     manifest.h
- *                 cancel/<batch>                        cancel     cancellations.h
- *                 redrive/ and redrive/<batch>          redrive    client/redrive.h
- *     PROGRESS    totals/<batch>/<writer>/<serial>      workers    totals.h
- *                 worker/<group>/<worker>               workers    presence.h
+ *     partition   key                                written by   see
+ *     ORDERS      batch/<batch>                      submit       client/manifest.h
+ *                 cancel/<batch>                     cancel       batches/cancellations.h
+ *                 redrive/ and redrive/<batch>       redrive      client/redrive_marks.h
+ *                 suspect/...                        workers      suspects.h
+ *     PROGRESS    totals/<batch>/<writer>/<serial>   workers      batches/totals.h
+ *                 worker/<group>/<worker>            workers      batches/presence.h
+ *                 position/...                       workers      positions.h
  *
  * Every worker follows the orders, so what every worker writes is kept apart from them. A topic with one
  * partition holds both. Values are JSON objects with a version. Readers pass over other keys and fields. */
