@@ -16,6 +16,7 @@ function(mr_tests)
   endforeach()
 endfunction()
 
+add_subdirectory(fuzz)
 add_subdirectory(kernels)
 add_subdirectory(sim)
 foreach(folder base model text engine schemas queue cli)
