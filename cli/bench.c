@@ -14,6 +14,7 @@ typedef struct {
     const char *prompts, *generations, *jobs, *threads, *batch_rows, *kernels;
     mr_flag_list pairs;
     int repetitions, format;
+    mr_kv_types kv_types;
     bool by_operation;
 } bench_flags;
 
@@ -31,6 +32,7 @@ static const mr_flag flag_table[] = {
     {"threads", "t", MR_FLAG_TEXT, FLAG(threads), "N,...",
      "compute threads (default, or 0: the CPUs that affinity and the cgroup allow)", 0, 0},
     {"batch-size", "b", MR_FLAG_TEXT, FLAG(batch_rows), "N,...", "tokens in one step (default: 512)", 0, 0},
+    MR_KV_TYPE_FLAGS(FLAG(kv_types)),
     {"kernels", NULL, MR_FLAG_TEXT, FLAG(kernels), "NAME", "a tier (default: the fastest here)", 0, 0},
     {"repetitions", "r", MR_FLAG_INT, FLAG(repetitions), "N", "timed runs of each test (default: 5)", 1,
      1000},
@@ -171,7 +173,7 @@ static bool run_tests(bench *run, const bench_plan *plan, const mr_engine_option
 }
 
 static bool run_plan(bench *run, const bench_plan *plan, mr_error *err) {
-    mr_engine_options options = {.kernels = run->flags->kernels};
+    mr_engine_options options = {.kernels = run->flags->kernels, .kv_types = run->flags->kv_types};
     for (size_t i = 0; i < plan->jobs.count; i++)
         options.parallel = MR_MAX(options.parallel, plan->jobs.items[i]);
     for (size_t i = 0; i < plan->prompts.count; i++) {

@@ -21,8 +21,9 @@ mr_flag_group mr_engine_flag_group(mr_engine_options *options) {
         {"kv-tokens", NULL, MR_FLAG_INT, OPTION(kv_tokens), "N",
          "the KV pool that all jobs share (default: what they can use, up to half of the memory)", 1,
          MR_MAX_KV_TOKENS},
+        MR_KV_TYPE_FLAGS(OPTION(kv_types)),
         {"kernels", NULL, MR_FLAG_TEXT, OPTION(kernels), "NAME",
-         "scalar, avx2, avxvnni, avx512, neon, dotprod or i8mm (default: the fastest here)", 0, 0},
+         "scalar, avx2, avxvnni, avx512, amx, neon, dotprod or i8mm (default: the fastest here)", 0, 0},
         {0},
     };
     return (mr_flag_group){"Engine", flags, options};

@@ -4,6 +4,15 @@
 #include "cli/flags.h"
 #include "engine/runtime.h"
 
+/* Two rows of a table of flags, for the mr_kv_types at that offset. */
+// clang-format off
+#define MR_KV_TYPE_FLAGS(at)                                                                                 \
+    {"cache-type-k", "ctk", MR_FLAG_CHOICE, (at) + offsetof(mr_kv_types, keys), MR_KV_TYPE_NAMES,            \
+     "how keys are cached: q8_0 takes half the memory, and changes answers (default: f16)", 0, 0},           \
+    {"cache-type-v", "ctv", MR_FLAG_CHOICE, (at) + offsetof(mr_kv_types, values), MR_KV_TYPE_NAMES,          \
+     "the same for values", 0, 0}
+// clang-format on
+
 /* Starts as {0}. */
 typedef struct {
     const char *model, *hf_repo, *hf_file, *revision;

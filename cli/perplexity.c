@@ -28,6 +28,7 @@ static const mr_flag flag_table[] = {
      "compute threads (default, or 0: the CPUs that affinity and the cgroup allow)", 0, MR_MAX_THREADS},
     {"batch-size", "b", MR_FLAG_INT, FLAG(engine.batch_rows), "N", "tokens in one step (default: 128)", 1,
      MR_MAX_PARALLEL},
+    MR_KV_TYPE_FLAGS(FLAG(engine.kv_types)),
     {"kernels", NULL, MR_FLAG_TEXT, FLAG(engine.kernels), "NAME", "a tier (default: the fastest here)", 0, 0},
     {"chunks", NULL, MR_FLAG_INT, FLAG(max_chunks), "N", "use only the first N chunks (default: all)", 1,
      INT32_MAX},

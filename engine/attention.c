@@ -5,8 +5,6 @@
 
 #include "base/alloc.h"
 
-_Static_assert(MR_PAGE_TOKENS == MR_PANEL, "a page's keys are one panel");
-
 enum {
     TILE_QUERIES = 48, /* enough to share each page among many; few enough that their scores stay cached */
     TASKS_PER_THREAD = 4,
@@ -19,22 +17,12 @@ struct mr_attention {
     const mr_rope *rope;
     size_t head_size, padded_size; /* the latter in whole panels */
     int n_kv_heads, group;         /* `group` query heads share a KV head */
-    int n_layers, max_tile_rows;
-    uint16_t *cache;
-    size_t cache_bytes;
-    float *scratch; /* for each thread: [queries][padded_size] twice, then the scores */
+    int max_tile_rows;
+    mr_kv *kv;
+    float *scratch; /* for each thread: a widened page, [queries][padded_size] twice, then the scores */
     size_t scratch_floats;
     int *tile_starts;
 };
-
-static size_t head_halves(size_t head_size) {
-    return (head_size + MR_ROUND_UP(head_size, MR_PANEL)) * MR_PAGE_TOKENS;
-}
-
-size_t mr_kv_token_bytes(const mr_arch *arch, int n_layers) {
-    return (size_t)n_layers * (size_t)arch->n_kv_heads * head_halves((size_t)arch->head_size) /
-           MR_PAGE_TOKENS * sizeof(uint16_t);
-}
 
 static size_t scratch_bytes(const mr_attention *attention) {
     return (size_t)mr_pool_size(attention->pool) * attention->scratch_floats * sizeof(float);
@@ -56,15 +44,14 @@ mr_attention *mr_attention_create(const mr_kernels *kernels, mr_pool *pool, cons
         .padded_size = MR_ROUND_UP((size_t)arch->head_size, MR_PANEL),
         .n_kv_heads = arch->n_kv_heads,
         .group = arch->n_heads / arch->n_kv_heads,
-        .n_layers = weights->n_layers,
-        .cache_bytes = (size_t)limits.n_pages * MR_PAGE_TOKENS * mr_kv_token_bytes(arch, weights->n_layers),
         .tile_starts = mr_alloc((size_t)limits.max_rows + 1, sizeof(int)),
     };
     attention->max_tile_rows = MR_MAX(1, TILE_QUERIES / attention->group);
-    attention->scratch_floats = (size_t)attention->max_tile_rows * (size_t)attention->group *
-                                (2 * attention->padded_size + score_stride(limits.context_tokens));
-    attention->cache = mr_map(attention->cache_bytes, "the KV cache (lower --kv-tokens or --ctx-size)", err);
-    if (attention->cache)
+    attention->scratch_floats = MR_PAGE_TOKENS * attention->padded_size +
+                                (size_t)attention->max_tile_rows * (size_t)attention->group *
+                                    (2 * attention->padded_size + score_stride(limits.context_tokens));
+    attention->kv = mr_kv_create(kernels, arch, weights->n_layers, limits, err);
+    if (attention->kv)
         attention->scratch = mr_map(scratch_bytes(attention), "attention (lower --ctx-size)", err);
     if (attention->scratch) return attention;
     mr_attention_destroy(attention);
@@ -73,44 +60,26 @@ mr_attention *mr_attention_create(const mr_kernels *kernels, mr_pool *pool, cons
 
 void mr_attention_destroy(mr_attention *attention) {
     if (!attention) return;
-    mr_unmap(attention->cache, attention->cache_bytes);
+    mr_kv_destroy(attention->kv);
     mr_unmap(attention->scratch, scratch_bytes(attention));
     free(attention->tile_starts);
     free(attention);
-}
-
-static uint16_t *find_half(const mr_attention *attention, int32_t page, int layer, int kv_head,
-                           mr_kv_half half) {
-    size_t index =
-        ((size_t)page * (size_t)attention->n_layers + (size_t)layer) * (size_t)attention->n_kv_heads +
-        (size_t)kv_head;
-    return attention->cache + index * head_halves(attention->head_size) +
-           (half == MR_VALUES ? attention->head_size * MR_PAGE_TOKENS : 0);
 }
 
 void mr_attention_store(const mr_attention *attention, int layer, mr_kv_half half, const mr_place *places,
                         mr_rows from, mr_block block) {
     const size_t size = attention->head_size, padded = attention->padded_size;
     float head[MR_MAX_HEAD_SIZE];
-    uint16_t halves[MR_MAX_HEAD_SIZE];
     memset(head, 0, padded * sizeof *head);
     for (int column = block.first_column; column < block.first_column + block.n_columns;
          column += (int)size) {
         for (int row = block.first_row; row < block.first_row + block.n_rows; row++) {
             const mr_place *place = &places[row];
-            size_t slot = (size_t)place->position % MR_PAGE_TOKENS;
-            uint16_t *to = find_half(attention, place->pages[place->position / MR_PAGE_TOKENS], layer,
-                                     column / (int)size, half);
+            mr_kv_address at = {place->pages[place->position / MR_PAGE_TOKENS], layer, column / (int)size,
+                                half};
             memcpy(head, mr_row(from, row) + column, size * sizeof *head);
-            if (half == MR_KEYS) {
-                mr_rope_apply(attention->rope, place->turns, head);
-                attention->kernels->to_f16(halves, head, (int)padded);
-                for (size_t i = 0; i < size; i++) to[i * MR_PAGE_TOKENS + slot] = halves[i];
-                continue;
-            }
-            for (size_t i = 0; i < padded; i += MR_PANEL) {
-                attention->kernels->to_f16(to + i * MR_PAGE_TOKENS + slot * MR_PANEL, head + i, MR_PANEL);
-            }
+            if (half == MR_KEYS) mr_rope_apply(attention->rope, place->turns, head);
+            mr_kv_store(attention->kv, at, place->position % MR_PAGE_TOKENS, head);
         }
     }
 }
@@ -121,7 +90,7 @@ typedef struct {
     int layer, kv_head;
     const mr_place *places;
     int n_rows, n_positions;
-    float *queries, *outputs;
+    float *widened, *queries, *outputs;
     mr_rows scores;
 } tile;
 
@@ -150,8 +119,8 @@ static reading next_reading(const tile *work, reading last) {
     return next;
 }
 
-static const uint16_t *panel_of(const tile *work, reading at, mr_kv_half half) {
-    return find_half(work->attention, at.page, work->layer, work->kv_head, half);
+static mr_kv_address address_of(const tile *work, reading at, mr_kv_half half) {
+    return (mr_kv_address){at.page, work->layer, work->kv_head, half};
 }
 
 static void score(const tile *work) {
@@ -160,10 +129,14 @@ static void score(const tile *work) {
     for (reading at = first, next; at.n_rows > 0; at = next) {
         next = next_reading(work, at);
         int query = at.first_row * attention->group;
+        mr_kv_panels keys =
+            mr_kv_read(attention->kv, address_of(work, at, MR_KEYS),
+                       next.n_rows ? address_of(work, next, MR_KEYS) : address_of(work, first, MR_VALUES),
+                       work->widened);
         attention->kernels->multiply_floats(&(mr_float_product){
-            .type = MR_TYPE_F16,
-            .panel = panel_of(work, at, MR_KEYS),
-            .next_panel = next.n_rows ? panel_of(work, next, MR_KEYS) : panel_of(work, first, MR_VALUES),
+            .type = keys.type,
+            .panel = keys.data,
+            .next_panel = keys.next,
             .depth = (int)attention->head_size,
             .rows = work->queries + (size_t)query * attention->padded_size,
             .row_stride = attention->padded_size,
@@ -188,11 +161,13 @@ static void sum_values(const tile *work) {
     for (reading at = next_reading(work, (reading){0}), next; at.n_rows > 0; at = next) {
         next = next_reading(work, at);
         int query = at.first_row * attention->group;
+        mr_kv_panels values = mr_kv_read(attention->kv, address_of(work, at, MR_VALUES),
+                                         address_of(work, next.n_rows ? next : at, MR_VALUES), work->widened);
         for (size_t i = 0; i < attention->padded_size; i += MR_PANEL) {
             attention->kernels->multiply_floats(&(mr_float_product){
-                .type = MR_TYPE_F16,
-                .panel = panel_of(work, at, MR_VALUES) + i * MR_PAGE_TOKENS,
-                .next_panel = panel_of(work, next.n_rows ? next : at, MR_VALUES) + i * MR_PAGE_TOKENS,
+                .type = values.type,
+                .panel = values.data + i / MR_PANEL * values.square_bytes,
+                .next_panel = values.next + i / MR_PANEL * values.square_bytes,
                 .depth = at.n_slots,
                 .rows = mr_row(work->scores, query) + (size_t)at.page_index * MR_PAGE_TOKENS,
                 .row_stride = work->scores.stride,
@@ -223,7 +198,8 @@ static void attend(void *context, int task, int thread) {
     const size_t size = attention->head_size, padded = attention->padded_size,
                  group = (size_t)attention->group;
     const size_t n_queries = (size_t)work.n_rows * group, stride = layer->rows.stride;
-    work.queries = attention->scratch + (size_t)thread * attention->scratch_floats;
+    work.widened = attention->scratch + (size_t)thread * attention->scratch_floats;
+    work.queries = work.widened + MR_PAGE_TOKENS * padded;
     work.outputs = work.queries + n_queries * padded;
     work.scores = (mr_rows){work.outputs + n_queries * padded, score_stride(work.n_positions)};
     float *heads = mr_row(layer->rows, bounds[0]) + (size_t)work.kv_head * group * size;

@@ -1,8 +1,4 @@
-/* A stage's KV cache, and attention over it.
- *
- * The cache is [page][layer][KV head][keys, values], in F16, so that memory is touched only for pages in
- * use. Both halves are panels as the kernels take them: keys are [head_size][32 positions], and values are
- * [32 positions][32] for each 32 of a head. Scores and their weighted sum are then plain matrix products.
+/* Attention over a stage's KV. Scores and their weighted sum are plain matrix products with its panels.
  *
  * Each score is one chain of FMAs over the head, and each output one chain over positions from 0. A masked
  * position has weight 0 and a finite value, so it adds exactly nothing: a prompt in any chunks, decoding,
@@ -10,9 +6,9 @@
  * from many, and all the query heads of a KV head, go through it in one product. */
 #pragma once
 
+#include "engine/kv.h"
 #include "engine/multiply.h"
 #include "engine/rope.h"
-#include "engine/stage.h"
 
 /* Where a row of the step stands. */
 typedef struct {
@@ -23,13 +19,9 @@ typedef struct {
 
 typedef struct mr_attention mr_attention;
 
-size_t mr_kv_token_bytes(const mr_arch *arch, int n_layers);
-
 mr_attention *mr_attention_create(const mr_kernels *kernels, mr_pool *pool, const mr_model_weights *weights,
                                   const mr_rope *rope, mr_stage_limits limits, mr_error *err);
 void mr_attention_destroy(mr_attention *attention);
-
-typedef enum { MR_KEYS, MR_VALUES } mr_kv_half;
 
 /* Stores whole heads of some rows; keys are rotated on the way. Threads may store different blocks at once.
  */

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "engine/request.h"
+#include "engine/stage.h"
 
 #define MR_DEFAULT_PARALLEL 64
 #define MR_DEFAULT_BATCH_ROWS 512
@@ -14,7 +15,7 @@
 
 typedef struct mr_engine mr_engine;
 
-/* Zero or NULL picks the default. Only the model and context_tokens can change an answer. */
+/* Zero or NULL picks the default. Only the model, context_tokens and kv_types can change an answer. */
 typedef struct {
     const char *model_path; /* a GGUF file */
     const char *kernels;    /* a tier's name; default: the best that this CPU runs */
@@ -23,6 +24,7 @@ typedef struct {
     int parallel;           /* jobs computed together */
     int batch_rows;         /* tokens in one step */
     int kv_tokens;          /* the KV pool; never less than context_tokens */
+    mr_kv_types kv_types;
 } mr_engine_options;
 
 mr_engine *mr_engine_create(const mr_engine_options *options, mr_error *err);

@@ -8,7 +8,7 @@ enum {
     /* A task's rows. Their activations stay in the second-level cache while panels pass, and unpacking a
      * panel costs little beside them. */
     MAX_BLOCK_ROWS = 144,
-    ROW_UNIT = 12, /* whole tiles in most tiers */
+    ROW_UNIT = 48, /* whole tiles in most tiers */
     TASKS_PER_THREAD = 32,
     PREPARE_TASK_VALUES = 16384,
 };

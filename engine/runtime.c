@@ -7,8 +7,8 @@
 #include "base/hash.h"
 #include "base/host.h"
 #include "base/log.h"
-#include "engine/attention.h"
 #include "engine/forward.h"
+#include "engine/kv.h"
 
 static int or_default(int value, int fallback) {
     return value > 0 ? value : fallback;
@@ -40,8 +40,9 @@ static bool settle_limits(mr_runtime *runtime, const mr_arch *arch, const mr_eng
     }
     runtime->limits = (mr_stage_limits){.max_rows = or_default(options->batch_rows, MR_DEFAULT_BATCH_ROWS),
                                         .max_outputs = or_default(options->parallel, MR_DEFAULT_PARALLEL),
-                                        .context_tokens = context};
-    runtime->kv_token_bytes = mr_kv_token_bytes(arch, arch->n_layers);
+                                        .context_tokens = context,
+                                        .kv_types = options->kv_types};
+    runtime->kv_token_bytes = mr_kv_token_bytes(arch, arch->n_layers, options->kv_types);
     return true;
 }
 
@@ -67,8 +68,13 @@ static bool load(mr_runtime *runtime, const mr_gguf *gguf, const mr_engine_optio
     runtime->stage =
         mr_forward_create(runtime->weights, runtime->kernels, runtime->pool, runtime->limits, err);
 
-    const uint64_t parts[] = {MR_ARITHMETIC_VERSION, mr_arch_hash(&arch), runtime->weights->hash,
-                              mr_prompter_hash(runtime->prompter), (uint64_t)runtime->limits.context_tokens};
+    const uint64_t parts[] = {MR_ARITHMETIC_VERSION,
+                              mr_arch_hash(&arch),
+                              runtime->weights->hash,
+                              mr_prompter_hash(runtime->prompter),
+                              (uint64_t)runtime->limits.context_tokens,
+                              options->kv_types.keys,
+                              options->kv_types.values};
     (void)snprintf(runtime->fingerprint, sizeof runtime->fingerprint, "%016" PRIx64,
                    mr_hash(0, parts, sizeof parts));
     return runtime->stage != NULL;

@@ -31,11 +31,20 @@ typedef struct {
     int32_t n_spans, n_rows, n_outputs, n_pages;
 } mr_step;
 
-/* What no step of a stage will exceed. */
+/* In the order of MR_KV_TYPE_NAMES. Q8_0 has a scale for each 32 values of a head. */
+typedef enum { MR_KV_F16, MR_KV_Q8_0 } mr_kv_type;
+#define MR_KV_TYPE_NAMES "f16|q8_0"
+
+typedef struct {
+    mr_kv_type keys, values;
+} mr_kv_types;
+
+/* What no step of a stage will exceed, and what its pages hold. */
 typedef struct {
     int max_rows, max_outputs;
     int context_tokens;
     int n_pages;
+    mr_kv_types kv_types;
 } mr_stage_limits;
 
 /* A row of logits is padded to this many floats with -infinity. */

@@ -119,11 +119,24 @@ static void run_row_kernel(const mr_kernels *kernels, row_kernel which, const fl
         out[i] = out[i] == out[i] ? out[i] : mr_float_from_bits(UINT32_MAX); /* NaNs are alike */
 }
 
+static bool widens_alike(const mr_kernels *kernels, const float *x, int n) {
+    mr_byte_square square;
+    mr_kernels_scalar.to_f16(square.scales, x, MR_PANEL);
+    for (int i = 0; i < MR_PANEL * MR_PANEL; i++)
+        square.codes[i / MR_PANEL][i % MR_PANEL] = (int8_t)mr_hash_mix((uint64_t)n, (uint64_t)i);
+    float expected[2][MR_PANEL * MR_PANEL], actual[2][MR_PANEL * MR_PANEL];
+    for (int by_column = 0; by_column < 2; by_column++) {
+        mr_kernels_scalar.widen(expected[by_column], &square, by_column, &square);
+        kernels->widen(actual[by_column], &square, by_column, &square);
+    }
+    return same_bits(expected, actual, sizeof actual);
+}
+
 const char *mr_kernels_compare_rows(const mr_kernels *kernels, const float *x, const float *y, int n) {
     static const char *const names[] = {"rms_norm", "silu_gate", "max", "exp_sum", "to_f16"};
     size_t size = (size_t)n + 1;
     float *out = mr_alloc(2 * size, sizeof *out);
-    const char *different = NULL;
+    const char *different = widens_alike(kernels, x, n) ? NULL : "widen";
     for (row_kernel which = RMS_NORM; which < ROW_KERNELS && !different; which++) {
         run_row_kernel(&mr_kernels_scalar, which, x, y, n, out);
         run_row_kernel(kernels, which, x, y, n, out + size);

@@ -52,6 +52,8 @@ typedef struct {
     float (*exp_sum)(float *out, const float *x, int n, float shift, float scale);
     /* Saturates, so the halves are finite whatever the floats are. */
     void (*to_f16)(uint16_t *out, const float *x, int n);
+    /* out[32][32] = code * scale, which is exact. `next` is only prefetched. */
+    void (*widen)(float *out, const mr_byte_square *square, bool scales_columns, const void *next);
 
     /* Runs the tier's 8-bit multiply as fast as the core can, on nothing. Returns how many products it made.
      */

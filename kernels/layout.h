@@ -112,6 +112,12 @@ MR_INLINE size_t mr_group_bytes(mr_layout layout, int n_inputs) {
     return mr_header_bytes(layout) + (size_t)(n_inputs / MR_CHUNK) * mr_chunk_bytes(layout);
 }
 
+/* 32 by 32 values of an 8-bit KV cache. Its F16 scales belong either to its rows or to its columns. */
+typedef struct {
+    uint16_t scales[MR_PANEL];
+    int8_t codes[MR_PANEL][MR_PANEL];
+} mr_byte_square;
+
 /* One group of one row of activations, quantized for one type of weights by one tier. */
 typedef struct {
     alignas(64) int8_t codes[MR_GROUP];

@@ -122,6 +122,15 @@ static void to_f16(uint16_t *out, const float *x, int n) {
     }
 }
 
+static void widen(float *out, const mr_byte_square *square, bool scales_columns, const void *next) {
+    (void)next;
+    for (int row = 0; row < MR_PANEL; row++) {
+        for (int column = 0; column < MR_PANEL; column++)
+            *out++ = (float)square->codes[row][column] *
+                     mr_f16_to_float(square->scales[scales_columns ? column : row]);
+    }
+}
+
 static int64_t spin(int rounds) {
     uint32_t sum = 0, code = 1;
     for (int i = 0; i < rounds; i++) {
@@ -132,6 +141,6 @@ static int64_t spin(int rounds) {
 }
 
 const mr_kernels mr_kernels_scalar = {
-    "scalar", quantize, multiply_quantized, multiply_floats, rms_norm, silu_gate, maximum, exp_sum,
-    to_f16,   spin,
+    "scalar", quantize, multiply_quantized, multiply_floats, rms_norm, silu_gate, maximum, exp_sum, to_f16,
+    widen,    spin,
 };

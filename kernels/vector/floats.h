@@ -61,6 +61,22 @@ MR_INLINE void float_panel(mr_type type, mr_float_product product) {
     }
 }
 
+static void widen(float *out, const mr_byte_square *square, bool scales_columns, const void *next) {
+    float scales[MR_PANEL];
+    UNROLL for (size_t at = 0; at < MR_PANEL; at += LANES) store(scales + at, load_f16(square->scales + at));
+    for (size_t row = 0; row < MR_PANEL; row++, out += MR_PANEL) {
+        __builtin_prefetch((const char *)next + row * (sizeof *square / MR_PANEL));
+        const vfloat row_scale = splat(scales[row]);
+        if (scales_columns) {
+            UNROLL for (size_t at = 0; at < MR_PANEL; at += LANES)
+                store(out + at, to_float(load_i8(square->codes[row] + at)) * load(scales + at));
+        } else {
+            UNROLL for (size_t at = 0; at < MR_PANEL; at += LANES)
+                store(out + at, to_float(load_i8(square->codes[row] + at)) * row_scale);
+        }
+    }
+}
+
 static void multiply_floats(const mr_float_product *product) {
     switch (product->type) {
     case MR_TYPE_F16: float_panel(MR_TYPE_F16, *product); break;

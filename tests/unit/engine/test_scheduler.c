@@ -88,8 +88,8 @@ static void every_job_finishes_and_reads_only_its_own_history(void **state) {
     int n_preempted = 0, n_cached = 0;
     for (uint64_t seed = 0; seed < 100; seed++) {
         test_rng rng = {seed << 32};
-        world *sim = create_world(
-            (mr_stage_limits){test_int(&rng, 1, 200), test_int(&rng, 1, 8), CONTEXT, test_int(&rng, 5, 20)});
+        world *sim = create_world((mr_stage_limits){test_int(&rng, 1, 200), test_int(&rng, 1, 8), CONTEXT,
+                                                    .n_pages = test_int(&rng, 5, 20)});
         for (int left = 25, steps = 0; left > 0 || mr_scheduler_count(sim->scheduler) > 0; steps++) {
             assert_in_range(steps, 0, 20000);
             int count = mr_scheduler_count(sim->scheduler), event = test_int(&rng, 0, 299);
@@ -116,7 +116,7 @@ static void every_job_finishes_and_reads_only_its_own_history(void **state) {
 
 static void jobs_of_one_step_compute_their_shared_prefix_once(void **state) {
     (void)state;
-    world *sim = create_world((mr_stage_limits){512, 8, CONTEXT, MAX_PAGES});
+    world *sim = create_world((mr_stage_limits){512, 8, CONTEXT, .n_pages = MAX_PAGES});
     for (int i = 1; i <= 4; i++) add_job(sim, 0, 100, i, 110, 120);
     assert_int_equal(step(sim)->step.n_rows, 110 + 3 * (110 - 96));
     destroy_world(sim);
@@ -125,7 +125,7 @@ static void jobs_of_one_step_compute_their_shared_prefix_once(void **state) {
 static void cached_jobs_go_first_but_starve_no_one(void **state) {
     (void)state;
     enum { PARALLEL = 2 };
-    world *sim = create_world((mr_stage_limits){512, PARALLEL, CONTEXT, MAX_PAGES});
+    world *sim = create_world((mr_stage_limits){512, PARALLEL, CONTEXT, .n_pages = MAX_PAGES});
     add_job(sim, 0, 64, 1, 70, 71);
     step(sim);
     mr_sequence *stranger = add_job(sim, 9, 64, 1, 70, CONTEXT);
@@ -139,7 +139,7 @@ static void cached_jobs_go_first_but_starve_no_one(void **state) {
 
 static void the_cache_does_not_spread_over_the_whole_pool(void **state) {
     (void)state;
-    world *sim = create_world((mr_stage_limits){512, 1, CONTEXT, MAX_PAGES});
+    world *sim = create_world((mr_stage_limits){512, 1, CONTEXT, .n_pages = MAX_PAGES});
     for (int i = 0; i < 300; i++) {
         add_job(sim, 0, 32, i + 1, 130, 131);
         step(sim);

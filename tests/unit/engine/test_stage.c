@@ -16,7 +16,8 @@ typedef struct {
     uint64_t logits, weights;
 } hashes;
 
-static hashes run_sequence(cutting cut) {
+/* Also leaves the last row of logits in `last`. */
+static hashes run_with_kv(cutting cut, mr_kv_types kv_types, float last[N_TOKENS]) {
     static const int32_t pages[N_PAGES] = {2, 0, 3, 1};
     mr_error err;
     mr_arch arch;
@@ -33,7 +34,7 @@ static hashes run_sequence(cutting cut) {
             gguf, &arch, first, MR_MIN(cut.layers_per_stage, TOY_LAYERS - first), pool, &err);
         stages[n_stages] =
             mr_forward_create(weights[n_stages], cut.kernels, pool,
-                              (mr_stage_limits){cut.chunk, cut.chunk, TOY_CONTEXT, N_PAGES}, &err);
+                              (mr_stage_limits){cut.chunk, cut.chunk, TOY_CONTEXT, N_PAGES, kv_types}, &err);
         result.weights += weights[n_stages]->hash;
     }
 
@@ -49,6 +50,7 @@ static hashes run_sequence(cutting cut) {
         for (int i = 0; i < n_stages; i++) rows = stages[i]->run(stages[i], &step, rows, &err);
         for (int i = 0; i < n_outputs; i++, rows += mr_logits_stride(N_TOKENS)) {
             result.logits = mr_hash(result.logits, rows, mr_logits_stride(N_TOKENS) * sizeof(float));
+            memcpy(last, rows, N_TOKENS * sizeof *last);
         }
     }
     for (int i = 0; i < n_stages; i++) {
@@ -60,8 +62,14 @@ static hashes run_sequence(cutting cut) {
     return result;
 }
 
-/* If this changes, answers change: raise MR_ARITHMETIC_VERSION with it. */
+static hashes run_sequence(cutting cut) {
+    float last[N_TOKENS];
+    return run_with_kv(cut, (mr_kv_types){0}, last);
+}
+
+/* If one of these changes, answers change: raise MR_ARITHMETIC_VERSION with it. */
 #define GOLDEN_LOGITS 0x6dbe8d71304c31b6U
+#define GOLDEN_8_BIT_LOGITS 0xbc1cd5522f64910dU
 
 static void every_tier_on_every_host_gives_the_golden_logits(void **state) {
     (void)state;
@@ -86,6 +94,43 @@ static void chunks_threads_and_stages_change_no_bit(void **state) {
         assert_int_equal(result.logits, GOLDEN_LOGITS);
         assert_int_equal(result.weights, weights);
     }
+}
+
+static void an_8_bit_cache_is_close_to_f16_and_as_exact(void **state) {
+    (void)state;
+    mr_error err;
+    const mr_kernels *kernels = mr_kernels_pick(NULL, &err);
+    const cutting whole = {kernels, 1, N_POSITIONS, TOY_LAYERS};
+    const mr_kv_types types[] = {{MR_KV_Q8_0, MR_KV_F16}, {MR_KV_F16, MR_KV_Q8_0}, {MR_KV_Q8_0, MR_KV_Q8_0}};
+    float exact[N_TOKENS], near[N_TOKENS];
+    run_with_kv(whole, (mr_kv_types){0}, exact);
+    for (size_t i = 0; i < MR_COUNT(types); i++) {
+        run_with_kv(whole, types[i], near);
+        float error = 0, size = 0;
+        for (int t = 0; t < N_TOKENS; t++) {
+            error += (near[t] - exact[t]) * (near[t] - exact[t]);
+            size += exact[t] * exact[t];
+        }
+        assert_true(error > 0 && error < size / 400);
+    }
+    const cutting cuts[] = {whole, {kernels, 1, 1, 3}, {kernels, 3, 7, 1}};
+    for (size_t i = 0; i < MR_COUNT(cuts); i++)
+        assert_int_equal(run_with_kv(cuts[i], types[2], near).logits, GOLDEN_8_BIT_LOGITS);
+}
+
+static void the_cache_types_are_part_of_the_fingerprint(void **state) {
+    (void)state;
+    mr_error err;
+    mr_runtime *runtimes[3];
+    for (int i = 0; i < 3; i++) {
+        mr_kv_types types = {i == 1 ? MR_KV_Q8_0 : MR_KV_F16, i == 2 ? MR_KV_Q8_0 : MR_KV_F16};
+        runtimes[i] = mr_runtime_create(
+            &(mr_engine_options){.model_path = "toy.gguf", .kernels = "scalar", .kv_types = types}, &err);
+    }
+    for (int i = 0; i < 3; i++)
+        assert_string_not_equal(runtimes[i]->fingerprint, runtimes[(i + 1) % 3]->fingerprint);
+    assert_true(runtimes[1]->kv_token_bytes < runtimes[0]->kv_token_bytes);
+    for (int i = 0; i < 3; i++) mr_runtime_destroy(runtimes[i]);
 }
 
 static void a_model_that_we_would_misread_is_refused_by_name(void **state) {
@@ -126,6 +171,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_tier_on_every_host_gives_the_golden_logits),
         cmocka_unit_test(chunks_threads_and_stages_change_no_bit),
+        cmocka_unit_test(an_8_bit_cache_is_close_to_f16_and_as_exact),
+        cmocka_unit_test(the_cache_types_are_part_of_the_fingerprint),
         cmocka_unit_test(a_model_that_we_would_misread_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, enter_scratch_with_model, leave_scratch);
