@@ -13,6 +13,8 @@ static bool always(void) {
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* The builtin also checks that the system saves the wide registers, but knows only the older names. */
 static bool has_cpuid_bit(unsigned leaf, unsigned subleaf, int register_index, unsigned bit) {
@@ -33,6 +35,14 @@ static bool has_avx512(void) {
     return has_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
 }
+
+/* Linux lends a process the tile registers only once it has asked. */
+static bool has_amx(void) {
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    return has_avx512() && has_cpuid_bit(7, 0, 3, 24 /* AMX-TILE */) &&
+           has_cpuid_bit(7, 0, 3, 25 /* AMX-INT8 */) &&
+           syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+}
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 
@@ -48,6 +58,7 @@ static bool has_i8mm(void) {
 const mr_tier *mr_kernels_tiers(size_t *count) {
     static const mr_tier tiers[] = {
 #if defined(__x86_64__)
+        {&mr_kernels_amx, has_amx},
         {&mr_kernels_avx512, has_avx512},
         {&mr_kernels_avxvnni, has_avxvnni},
         {&mr_kernels_avx2, has_avx2},
@@ -82,6 +93,13 @@ const mr_kernels *mr_kernels_pick_from(const mr_tier *tiers, size_t count, const
 }
 
 const mr_kernels *mr_kernels_pick(const char *name, mr_error *err) {
+#if defined(__aarch64__)
+    if (name && strcasecmp(name, "sve") == 0 && has_i8mm()) { /* docs/performance.md has the comparison */
+        mr_log(MR_LOG_WARNING,
+               "--kernels sve gives the i8mm kernels: SVE multiplies no faster on Neoverse cores");
+        name = "i8mm";
+    }
+#endif
     size_t count = 0;
     const mr_tier *tiers = mr_kernels_tiers(&count);
     return mr_kernels_pick_from(tiers, count, name, err);
