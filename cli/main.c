@@ -44,7 +44,8 @@ static int run_command(int argc, char **argv) {
     } else if (near.best) {
         mr_error_set(&err, MR_BAD_USAGE, "there is no command \"%s\": did you mean %s?", name, near.best);
     } else {
-        mr_error_set(&err, MR_BAD_USAGE, "there is no command \"%s\": `millrace --help` lists them", name);
+        mr_error_set(&err, MR_BAD_USAGE, "there is no command \"%.*s\": `millrace --help` lists them",
+                     (int)strcspn(name, "?"), name); /* a presigned URL's query is a secret */
     }
     return mr_cli_report(&err);
 }

@@ -68,3 +68,13 @@ def test_a_reader_that_left_ends_the_program_quietly(millrace):
     with open(writer, "w") as pipe:
         done = run(millrace, "--help", stdout=pipe)
     assert (done.returncode, done.stderr) == (1, "")
+
+
+@pytest.mark.parametrize("command", [[], ["bench"]])
+def test_a_stray_url_is_shown_without_its_query(millrace, command):
+    done = subprocess.run(
+        [millrace, *command, "https://host.invalid/m?sig=secret"], capture_output=True, text=True
+    )
+    assert done.returncode == 2
+    assert '"https://host.invalid/m"' in done.stderr
+    assert "secret" not in done.stderr
