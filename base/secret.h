@@ -1,0 +1,13 @@
+/* The process's secrets, kept so that they can be blotted out of what other software says: a library's log,
+ * a server's error. Our own messages never quote one. Any thread may call these. */
+#pragma once
+
+/* Each word counts as a secret, since a message may quote a value from any of its words on. NULL is none. */
+void mr_secret_add(const char *value);
+/* For what is replaced as time passes, such as a token: only the latest of these are kept. */
+void mr_secret_add_passing(const char *value);
+/* The password of each URL in `text` that has one. */
+void mr_secret_add_from_urls(const char *text);
+
+/* Overwrites each secret in `text` with asterisks. */
+void mr_secret_blot(char *text);
