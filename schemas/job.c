@@ -1,8 +1,14 @@
 #include "schemas/job.h"
 
+#include <inttypes.h>
+#include <math.h>
+
 #include "base/alloc.h"
+#include "base/suggest.h"
+#include "base/timestamp.h"
 #include "base/utf8.h"
 #include "schemas/fields.h"
+#include "schemas/messages.h"
 #include "schemas/metadata.h"
 #include "schemas/record.h"
 
@@ -22,34 +28,24 @@ static const char *const job_fields[] = {"id",
                                          "stop",
                                          "ignore_eos",
                                          "logprobs",
+                                         "input",
+                                         "chat_template_kwargs",
+                                         "model",
+                                         "deadline",
                                          "metadata",
                                          "version",
                                          NULL};
 
-static const char *const message_fields[] = {"role", "content", NULL};
-
 /* No misspellings: each means something to OpenAI's API or to other engines, and could change an answer. */
-static const char *const unsupported_fields[] = {"best_of",
-                                                 "body",
-                                                 "chat_template_kwargs",
-                                                 "choices",
-                                                 "custom_id",
-                                                 "deadline",
-                                                 "echo",
-                                                 "grammar",
-                                                 "input",
-                                                 "json_schema",
-                                                 "logit_bias",
-                                                 "model",
-                                                 "n",
-                                                 "prompt_logprobs",
-                                                 "response_format",
-                                                 "stream",
-                                                 "suffix",
-                                                 "tool_choice",
-                                                 "tools",
-                                                 "top_logprobs",
-                                                 "truncate"};
+static const char *const unsupported_fields[] = {
+    "best_of",         "body",        "choices",    "custom_id",   "dimensions",      "echo",
+    "grammar",         "json_schema", "logit_bias", "n",           "prompt_logprobs", "reasoning_effort",
+    "response_format", "stream",      "suffix",     "tool_choice", "tools",           "top_logprobs",
+    "truncate"};
+
+/* From 1973 to the end of 9999. A number outside these is a time in some other unit. */
+#define MIN_DEADLINE_MS 100000000000
+#define MAX_DEADLINE_MS 253402300799999
 
 typedef enum { INT, FLOAT, SWITCH } setting_type;
 
@@ -87,13 +83,34 @@ static bool check_size(size_t size, mr_error *err) {
                    MR_MAX_JOB_BYTES);
 }
 
+static bool check_deadline(int64_t unix_ms, mr_error *err) {
+    if (unix_ms >= MIN_DEADLINE_MS && unix_ms <= MAX_DEADLINE_MS) return true;
+    return mr_fail(err, MR_BAD_JOB,
+                   "deadline is %" PRId64
+                   " ms after 1970, which looks like %s: give milliseconds since 1970, or a "
+                   "time such as \"2030-01-31T18:00:00Z\"",
+                   unix_ms, unix_ms < MIN_DEADLINE_MS ? "seconds, or a duration" : "a smaller unit");
+}
+
 void mr_job_free(mr_job *job) {
     mr_request_free(&job->request);
     mr_str_free(&job->id);
     mr_str_free(&job->metadata);
+    mr_str_free(&job->model);
 }
 
 /* ---- Decoding ---- */
+
+/* A name that is near one of ours is more likely a slip than a column of the user's own. */
+static bool is_foreign(const char *name) {
+    for (size_t i = 0; i < MR_COUNT(unsupported_fields); i++) {
+        if (strcmp(name, unsupported_fields[i]) == 0) return false;
+    }
+    mr_suggestion near = {.typed = mr_str_of(name)};
+    for (size_t i = 0; job_fields[i]; i++) mr_suggest(&near, job_fields[i]);
+    mr_suggest(&near, "metadata_json_keys");
+    return !near.best;
+}
 
 static bool check_names(json_t *fields, mr_error *err) {
     for (size_t i = 0; i < MR_COUNT(unsupported_fields); i++) {
@@ -117,26 +134,21 @@ static bool read_id(const json_t *fields, mr_str *id, mr_error *err) {
     return check_id(*id, err);
 }
 
-static bool read_message(json_t *value, mr_message *message, mr_error *err) {
-    if (!json_is_object(value)) return mr_field_mismatch("it", value, "an object with role and content", err);
-    if (!mr_fields_check_names(value, message_fields, err) ||
-        !mr_field_text(value, "role", &message->role, err) ||
-        !mr_field_text(value, "content", &message->content, err)) {
+static bool read_deadline(const json_t *fields, int64_t *unix_ms, mr_error *err) {
+    const json_t *value = mr_field(fields, "deadline");
+    if (!value) return true;
+    if (json_is_string(value) && !mr_timestamp_parse(mr_json_str(value), unix_ms)) {
+        return mr_fail(err, MR_BAD_JOB,
+                       "deadline is \"%.64s\", but must be a date and time with a zone, such as "
+                       "\"2030-01-31T18:00:00Z\", or milliseconds since 1970",
+                       json_string_value(value));
+    }
+    if (json_is_real(value) && fabs(json_real_value(value)) < 0x1p62) {
+        *unix_ms = (int64_t)json_real_value(value); /* a clock's seconds, times 1000 */
+    } else if (!json_is_string(value) && !mr_field_int64(fields, "deadline", unix_ms, err)) {
         return false;
     }
-    return message->content.data || mr_fail(err, MR_BAD_JOB, "it has no content");
-}
-
-static bool read_messages(const json_t *list, mr_request *request, mr_error *err) {
-    if (list && !json_is_array(list)) return mr_field_mismatch("messages", list, "a list", err);
-    request->n_messages = json_array_size(list);
-    if (request->n_messages) request->messages = mr_alloc(request->n_messages, sizeof *request->messages);
-    for (size_t i = 0; i < request->n_messages; i++) {
-        if (!read_message(json_array_get(list, i), &request->messages[i], err)) {
-            return mr_fail_in(err, "messages[%zu]", i);
-        }
-    }
-    return true;
+    return check_deadline(*unix_ms, err);
 }
 
 static bool read_stops(const json_t *value, mr_request *request, mr_error *err) {
@@ -180,26 +192,42 @@ static bool read_request(json_t *fields, mr_request *request, mr_error *err) {
     request->has_seed = mr_field(fields, "seed") != NULL;
     return mr_fields_check_version(fields, err) && check_names(fields, err) &&
            read_id(fields, &request->id, err) && mr_field_text(fields, "prompt", &request->prompt, err) &&
-           read_messages(mr_field(fields, "messages"), request, err) && read_settings(fields, request, err) &&
-           read_max_completion_tokens(fields, request, err) &&
+           mr_messages_read(mr_field(fields, "messages"), request, err) &&
+           mr_field_text(fields, "input", &request->input, err) &&
+           mr_field_text(fields, "chat_template_kwargs", &request->template_kwargs, err) &&
+           read_settings(fields, request, err) && read_max_completion_tokens(fields, request, err) &&
            mr_field_int64(fields, "seed", &request->seed, err) &&
            read_stops(mr_field(fields, "stop"), request, err) && mr_request_check(request, err);
 }
 
-bool mr_job_decode(mr_codec *codec, mr_str bytes, mr_job *job, mr_error *err) {
+static bool decode(mr_codec *codec, const mr_encoded *record, mr_job *job, mr_error *err) {
     *job = (mr_job){.request = mr_request_default()};
     mr_reading reading = {.fields = mr_json_made(json_object()),
                           .max_values = MR_MAX_FIELD_VALUES,
+                          .is_foreign = is_foreign,
                           .err = err,
-                          .failed = !check_size(bytes.size, err)};
-    bool ok = mr_record_read(codec, MR_RECORD_JOB, bytes, &reading) &&
-              read_request(reading.fields, &job->request, err);
-    if (!ok) mr_request_free(&job->request);
+                          .failed = !check_size(record->value.size, err)};
+    bool ok = mr_record_read(codec, MR_RECORD_JOB, record, &reading) &&
+              read_request(reading.fields, &job->request, err) &&
+              read_deadline(reading.fields, &job->deadline_unix_ms, err) &&
+              mr_field_text(reading.fields, "model", &job->model, err);
+    if (!ok) {
+        mr_request_free(&job->request);
+        job->deadline_unix_ms = 0;
+    }
     mr_str id = mr_json_str(mr_field(reading.fields, "id"));
     if (mr_job_id_is_valid(id)) job->id = mr_str_copy(id);
     job->metadata = mr_str_copy(mr_json_str(mr_field(reading.fields, "metadata")));
     json_decref(reading.fields);
     return ok;
+}
+
+bool mr_job_decode(mr_codec *codec, mr_str bytes, mr_job *job, mr_error *err) {
+    return decode(codec, &(mr_encoded){.value = bytes}, job, err);
+}
+
+bool mr_job_decode_record(mr_codec *codec, mr_str value, mr_str schema_id, mr_job *job, mr_error *err) {
+    return decode(codec, &(mr_encoded){value, schema_id, .is_from_kafka = true}, job, err);
 }
 
 /* ---- Encoding: what is absent or at its default is left out ---- */
@@ -220,15 +248,6 @@ static void write_settings(json_t *fields, const mr_request *request) {
     }
 }
 
-static json_t *messages_to_json(const mr_request *request) {
-    json_t *list = mr_json_made(json_array());
-    for (size_t i = 0; i < request->n_messages; i++) {
-        mr_json_append(list, json_pack("{s:o, s:o}", "role", mr_json_utf8(request->messages[i].role),
-                                       "content", mr_json_utf8(request->messages[i].content)));
-    }
-    return list;
-}
-
 static json_t *stops_to_json(const mr_request *request) {
     json_t *list = mr_json_made(json_array());
     for (size_t i = 0; i < request->n_stops; i++) mr_json_append(list, mr_json_bytes(request->stops[i]));
@@ -239,23 +258,38 @@ static json_t *request_to_json(const mr_request *request) {
     json_t *fields = mr_json_made(json_object());
     if (request->id.data) mr_json_set(fields, "id", mr_json_bytes(request->id));
     if (request->prompt.data) mr_json_set(fields, "prompt", mr_json_bytes(request->prompt));
-    if (request->n_messages) mr_json_set(fields, "messages", messages_to_json(request));
+    if (request->n_messages) mr_json_set(fields, "messages", mr_messages_to_json(request));
     write_settings(fields, request);
     if (request->has_seed) mr_json_set(fields, "seed", json_integer(request->seed));
     if (request->n_stops) mr_json_set(fields, "stop", stops_to_json(request));
+    if (request->input.data) mr_json_set(fields, "input", mr_json_bytes(request->input));
     return fields;
+}
+
+static bool write_object(json_t *fields, const char *name, mr_str text, mr_error *err) {
+    if (!text.data) return true;
+    mr_json_span span = mr_scan_measure(text);
+    json_t *canonical = mr_metadata_from_json(&span, err);
+    if (!canonical) return mr_fail_in(err, "%s", name);
+    mr_json_set(fields, name, canonical);
+    return true;
+}
+
+static bool write_the_rest(json_t *fields, const mr_job *job, mr_error *err) {
+    if (!write_object(fields, "chat_template_kwargs", job->request.template_kwargs, err)) return false;
+    if (job->model.data) mr_json_set(fields, "model", mr_json_utf8(job->model));
+    if (job->deadline_unix_ms) mr_json_set(fields, "deadline", json_integer(job->deadline_unix_ms));
+    return (!job->deadline_unix_ms || check_deadline(job->deadline_unix_ms, err)) &&
+           write_object(fields, "metadata", job->metadata, err);
 }
 
 bool mr_job_encode(mr_codec *codec, const mr_job *job, mr_buf *out, mr_error *err) {
     if (!check_id(job->request.id, err) || !mr_request_check(&job->request, err)) return false;
-    json_t *metadata = NULL;
-    if (job->metadata.data) {
-        mr_json_span span = mr_scan_measure(job->metadata);
-        metadata = mr_metadata_from_json(&span, err);
-        if (!metadata) return mr_fail_in(err, "metadata");
-    }
     json_t *fields = request_to_json(&job->request);
-    if (metadata) mr_json_set(fields, "metadata", metadata);
+    if (!write_the_rest(fields, job, err)) {
+        json_decref(fields);
+        return false;
+    }
     size_t start = out->size;
     mr_record_write(codec, MR_RECORD_JOB, fields, out);
     if (check_size(out->size - start, err)) return true;

@@ -18,7 +18,11 @@ typedef struct {
  * be read. It overwrites `job`, which the caller frees either way. */
 bool mr_job_decode(mr_codec *codec, mr_str bytes, mr_job *job, mr_error *err);
 
-/* Writes job->request and job->metadata so that decoding gives both back identically. Fails, adding
+/* The same for a record from Kafka, which may be bare Avro or name a schema of the registry. `schema_id` is
+ * the value of its MR_SCHEMA_ID_HEADER, or absent. MR_UNAVAILABLE is no fault of the job's: see codec.h. */
+bool mr_job_decode_record(mr_codec *codec, mr_str value, mr_str schema_id, mr_job *job, mr_error *err);
+
+/* Writes all but job->id, so that decoding gives it back identically. Fails, adding
  * nothing, if the request is invalid or the record would be past MR_MAX_JOB_BYTES. */
 bool mr_job_encode(mr_codec *codec, const mr_job *job, mr_buf *out, mr_error *err);
 

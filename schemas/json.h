@@ -30,5 +30,8 @@ json_t *mr_json_parse(const mr_json_span *span, size_t max_values, size_t flags,
 /* Compact. Numbers get up to 15 digits, which prints those made here exactly, and no longer. */
 void mr_json_print(mr_buf *out, const json_t *value);
 
+/* The same for numbers that are someone else's: they get 17 digits if 15 would change one. */
+void mr_json_print_exactly(mr_buf *out, const json_t *value);
+
 /* Appends "key": to an object that is being printed, after a comma unless it is the first. */
 void mr_json_print_key(mr_buf *out, const char *key);

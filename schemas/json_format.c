@@ -15,7 +15,7 @@ static json_t *parse_id(const mr_json_span *span, size_t max_values, mr_error *e
 static json_t *parse_field(const char *name, const mr_json_span *span, size_t max_values, mr_error *err) {
     if (mr_str_is(span->text, "null")) return json_null();
     if (strcmp(name, "id") == 0) return parse_id(span, max_values, err);
-    if (strcmp(name, "metadata") == 0) return mr_metadata_from_json(span, err);
+    if (mr_metadata_is_text(name)) return mr_metadata_from_json(span, err);
     return mr_json_parse(span, max_values, JSON_ALLOW_NUL, err);
 }
 
@@ -53,7 +53,7 @@ void mr_json_write_record(mr_buf *out, json_t *fields) {
     json_t *value = NULL;
     json_object_foreach(fields, name, value) {
         mr_json_print_key(out, name);
-        if (json_is_string(value) && strcmp(name, "metadata") == 0) {
+        if (json_is_string(value) && mr_metadata_is_text(name)) {
             mr_buf_add_str(out, mr_json_str(value));
         } else {
             mr_json_print(out, value);

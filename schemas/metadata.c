@@ -1,6 +1,7 @@
 #include "schemas/metadata.h"
 
 #include <assert.h>
+#include <string.h>
 
 #include "schemas/fields.h"
 
@@ -48,7 +49,7 @@ static json_t *join(const parts *metadata, mr_error *err) {
         if (json_object_get(metadata->json_keys, key)) {
             mr_buf_add_str(&text, mr_json_str(value));
         } else {
-            mr_json_print(&text, value);
+            mr_json_print_exactly(&text, value);
         }
     }
     mr_buf_add_byte(&text, '}');
@@ -72,6 +73,7 @@ json_t *mr_metadata_from_json(const mr_json_span *span, mr_error *err) {
 static bool read_json_keys(const json_t *list, parts *metadata, mr_error *err) {
     for (size_t i = 0; i < json_array_size(list); i++) {
         mr_str key = mr_json_str(json_array_get(list, i));
+        if (!key.data) return mr_fail(err, MR_BAD_JOB, "metadata_json_keys must be a list of strings");
         mr_str value =
             mr_json_str(mr_str_is(key, key.data) ? json_object_get(metadata->map, key.data) : NULL);
         /* A key that is listed again is not scanned again. */
@@ -84,26 +86,55 @@ static bool read_json_keys(const json_t *list, parts *metadata, mr_error *err) {
     return true;
 }
 
+static bool holds_only_strings(json_t *map) {
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(map, key, value) {
+        if (!json_is_string(value) && !json_is_null(value)) return false;
+    }
+    return true;
+}
+
+static json_t *from_text(const json_t *text, mr_error *err) {
+    mr_json_span span = mr_scan_measure(mr_json_str(text));
+    return mr_metadata_from_json(&span, err);
+}
+
 /* Values that claim to be JSON are as untrusted as a JSON job's, so they take the same way in. */
 static json_t *join_untrusted(const parts *metadata, mr_error *err) {
+    if (json_is_string(metadata->map)) return from_text(metadata->map, err);
+    if (!json_is_object(metadata->map)) {
+        mr_field_mismatch("it", metadata->map, "a map, a record, or a JSON object in a string", err);
+        return NULL;
+    }
     json_t *joined = join(metadata, err);
-    if (!joined || !json_object_size(metadata->json_keys)) return joined;
-    mr_json_span span = mr_scan_measure(mr_json_str(joined));
-    json_t *text = mr_metadata_from_json(&span, err);
+    if (!joined || (!json_object_size(metadata->json_keys) && holds_only_strings(metadata->map)))
+        return joined;
+    json_t *text = from_text(joined, err);
     json_decref(joined);
     return text;
 }
 
-bool mr_metadata_from_avro(json_t *record, mr_error *err) {
-    parts metadata = {json_incref(mr_field(record, "metadata")), mr_json_made(json_object())};
+static bool field_from_avro(json_t *record, const char *name, const json_t *json_keys, mr_error *err) {
+    parts metadata = {json_incref(mr_field(record, name)), mr_json_made(json_object())};
     json_t *text = NULL;
-    if (read_json_keys(json_object_get(record, "metadata_json_keys"), &metadata, err)) {
+    if (read_json_keys(json_keys, &metadata, err)) {
         text = metadata.map ? join_untrusted(&metadata, err) : json_null();
     }
+    if (metadata.map) mr_json_set(record, name, text ? text : json_null());
     free_parts(&metadata);
+    return text || mr_fail_in(err, "%s", name);
+}
+
+bool mr_metadata_is_text(const char *field) {
+    return strcmp(field, "metadata") == 0 || strcmp(field, "chat_template_kwargs") == 0;
+}
+
+bool mr_metadata_from_avro(json_t *record, mr_error *err) {
+    bool ok = field_from_avro(record, "metadata", json_object_get(record, "metadata_json_keys"), err) &&
+              field_from_avro(record, "chat_template_kwargs", NULL, err);
     json_object_del(record, "metadata_json_keys");
-    mr_json_set(record, "metadata", text ? text : json_null());
-    return text || mr_fail_in(err, "metadata");
+    return ok;
 }
 
 void mr_metadata_to_avro(json_t *record) {

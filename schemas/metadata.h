@@ -14,6 +14,11 @@
 /* Checks the JSON that a user wrote, and returns its canonical text as a string. */
 json_t *mr_metadata_from_json(const mr_json_span *span, mr_error *err);
 
-/* Each changes the shape of a record's metadata, in place. On failure the record is left with none. */
+/* Whether a record's field of this name is held as canonical text: the metadata, and a job's
+ * chat_template_kwargs, which is that same text in Avro. */
+bool mr_metadata_is_text(const char *field);
+
+/* Each changes the shape of those fields, in place. In someone's own schema, they may be any map or record,
+ * or JSON in a string. One that fails is left null. */
 bool mr_metadata_from_avro(json_t *record, mr_error *err);
 void mr_metadata_to_avro(json_t *record);

@@ -1,5 +1,6 @@
 #include "schemas/metric.h"
 
+#include "schemas/json_format.h"
 #include "schemas/record.h"
 
 static json_t *start_metric(const char *kind, int64_t timestamp_ms, const char *worker) {
@@ -32,4 +33,12 @@ void mr_worker_metric_encode(mr_codec *codec, const mr_worker_metric *metric, mr
     mr_json_set(fields, "threads", json_integer(metric->threads));
     mr_json_set(fields, "fingerprint", mr_json_utf8(mr_str_of(metric->fingerprint)));
     mr_record_write(codec, MR_RECORD_METRIC, fields, out);
+}
+
+bool mr_metric_to_json(mr_codec *codec, mr_str bytes, mr_buf *line, mr_error *err) {
+    json_t *fields = mr_record_read_output(codec, MR_RECORD_METRIC, bytes, err);
+    if (!fields) return mr_record_fail_output("metric", err);
+    mr_json_write_record(line, fields);
+    json_decref(fields);
+    return true;
 }

@@ -30,3 +30,7 @@ typedef struct {
 void mr_job_metric_encode(mr_codec *codec, const mr_job_metric *metric, mr_buf *out);
 /* A figure that is not finite, such as a mean over no steps, is written as 0. */
 void mr_worker_metric_encode(mr_codec *codec, const mr_worker_metric *metric, mr_buf *out);
+
+/* Reads a metric in either format, and appends it to `line` as JSON. Fails with MR_BAD_INPUT or
+ * MR_UNAVAILABLE. */
+bool mr_metric_to_json(mr_codec *codec, mr_str bytes, mr_buf *line, mr_error *err);

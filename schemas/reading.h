@@ -7,9 +7,13 @@
 #include "schemas/json.h"
 
 typedef struct {
-    json_t *fields;    /* an object, which the reader fills; metadata is its canonical text, or null */
-    size_t max_values; /* in one field */
-    mr_error *err;     /* the first failure */
+    json_t *fields;       /* an object, which the reader fills; metadata is its canonical text, or null */
+    size_t max_values;    /* in one field */
+    bool keeps_nulls;     /* Avro's, which stand for fields that JSON would leave out */
+    bool takes_any_bytes; /* in Avro's bytes, which must otherwise be UTF-8 like its strings */
+    /* Whether a field of someone's Avro schema means nothing to this kind of record. May be NULL. */
+    bool (*is_foreign)(const char *name);
+    mr_error *err; /* the first failure */
     bool failed;
 } mr_reading;
 

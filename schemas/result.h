@@ -22,6 +22,6 @@ typedef struct {
 } mr_result_summary;
 
 /* Reads a result in either format, and appends it to `line` as JSON, with no line end: the same bytes
- * whichever format carried it. Fails with MR_BAD_INPUT, adding nothing. */
+ * whichever format carried it. Fails with MR_BAD_INPUT or MR_UNAVAILABLE, adding nothing. */
 bool mr_result_to_json(mr_codec *codec, mr_str bytes, mr_buf *line, mr_result_summary *summary,
                        mr_error *err);

@@ -94,7 +94,8 @@ static void encode(const mr_answer_style *style, mr_answer *answer) {
     mr_record envelope = reply(answer, NULL, (mr_str){0});
     size_t taken = mr_record_size(&envelope);
     size_t room = style->max_record_bytes - MR_MIN(taken, style->max_record_bytes);
-    mr_dead_letter letter = {answer->job.id, &answer->completion.error, source, input->key, input->value};
+    mr_dead_letter letter = {
+        answer->job.id, &answer->completion.error, source, input->key, input->value, {0}};
     mr_dead_letter_encode(style->codec, &letter, MR_MIN(room, answer->max_letter_bytes), &answer->letter);
 }
 

@@ -9,6 +9,7 @@ import contextlib
 import io
 import json
 import re
+from datetime import datetime, timezone
 from pathlib import Path
 
 import fastavro
@@ -45,8 +46,12 @@ def records_in(schema):
 def in_avro_shape(record):
     """A JSON record as the manual says that Avro holds it."""
     record = record | {
-        name: base64.b64decode(record[name]) for name in ("key", "value") if record.get(name) is not None
+        name: base64.b64decode(record[name])
+        for name in ("key", "value", "schema_id")
+        if record.get(name) is not None
     }
+    if "deadline" in record:
+        record["deadline"] = datetime.fromtimestamp(record["deadline"] / 1000, timezone.utc)
     if metadata := record.get("metadata"):
         texts = {
             key: json.dumps(value, separators=(",", ":"))
@@ -61,6 +66,8 @@ def in_avro_shape(record):
 def test_fastavro_writes_our_bytes_from_our_json(example, name):
     kind = example["load"](name.split("-")[0])
     record = in_avro_shape(json.loads(GOLDEN[name]["json"]))
+    if kwargs := re.search(r'"chat_template_kwargs":(\{.*?\})', GOLDEN[name]["json"]):
+        record["chat_template_kwargs"] = kwargs[1]
     value = bytes.fromhex(GOLDEN[name]["avro"])
     assert example["encode"](kind, record) == value
     decoded = example["decode"](kind, value)

@@ -85,7 +85,11 @@ static inline void assert_same_job(const mr_job *a, const mr_job *b) {
     const mr_request *x = &a->request;
     const mr_request *y = &b->request;
     assert_same_text(a->metadata, b->metadata);
+    assert_same_text(a->model, b->model);
+    assert_int_equal(a->deadline_unix_ms, b->deadline_unix_ms);
     assert_same_text(x->id, y->id);
+    assert_same_text(x->input, y->input);
+    assert_same_text(x->template_kwargs, y->template_kwargs);
     assert_same_text(x->prompt, y->prompt);
     assert_int_equal(x->n_messages, y->n_messages);
     for (size_t i = 0; i < MR_MIN(x->n_messages, y->n_messages); i++) {
@@ -193,6 +197,13 @@ static inline mr_job random_job(test_rng *rng) {
     if (request->has_seed && coin(rng)) request->seed = (int64_t)test_next(rng);
     request->ignore_eos = coin(rng);
     request->logprobs = coin(rng);
+    if (request->n_messages) request->template_kwargs = random_metadata(rng);
+    if (!request->n_messages && !request->n_stops && !request->logprobs) {
+        request->input = request->prompt;
+        request->prompt = (mr_str){0};
+    }
+    if (coin(rng)) job.model = random_text(rng, 1);
+    if (coin(rng)) job.deadline_unix_ms = 1700000000000 + test_int(rng, 0, INT32_MAX);
     return job;
 }
 

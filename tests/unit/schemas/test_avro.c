@@ -2,14 +2,12 @@
  * second branch. */
 #include <math.h>
 
-#include "schemas/avro_format.h"
-#include "schemas/avro_guard.h"
 #include "tests/unit/schemas/support.h"
 
 #define HUGE_VARINT "\376\377\377\377\377\377\377\377\377\1" /* INT64_MAX */
 #define LEAST_VARINT "\377\377\377\377\377\377\377\377\377\1"
 
-enum { N_JOB_FIELDS = 17 };
+enum { N_JOB_FIELDS = 21 };
 
 /* A job whose first `n_fields` are these bytes, and whose others are null. */
 static mr_buf avro_job(mr_str start, int n_fields) {
@@ -117,82 +115,12 @@ static void an_oversized_avro_job_keeps_its_id_and_metadata(void **state) {
     mr_buf_free(&start);
 }
 
-/* A writer's schema with the types that ours lack, and a record that holds itself. */
-static const char other_schema[] =
-    "{\"type\":\"record\",\"name\":\"Row\",\"namespace\":\"a.b\",\"doc\":\"\",\"fields\":["
-    "{\"name\":\"e\",\"type\":{\"type\":\"enum\",\"name\":\"c.E\",\"symbols\":[\"X\",\"Y\"]}},"
-    "{\"name\":\"f\",\"type\":{\"type\":\"fixed\",\"name\":\"F\",\"size\":2}},"
-    "{\"name\":\"g\",\"type\":[\"float\",\"bytes\",\"F\",\"boolean\"]},"
-    "{\"name\":\"nulls\",\"type\":{\"type\":\"array\",\"items\":{\"type\":\"null\"}}}]}";
-static const char list_schema[] =
-    "{\"type\":\"record\",\"name\":\"L\",\"fields\":[{\"name\":\"next\",\"type\":[\"null\",\"L\"]}]}";
-
-static mr_avro_schema parse_schema(const char *text) {
-    mr_avro_schema schema = {0};
-    mr_error err;
-    if (!mr_avro_schema_parse(mr_str_of(text), &schema, &err)) fail_msg("%s", err.message);
-    return schema;
-}
-
-static void assert_guard_refuses(avro_schema_t schema, mr_str bytes, size_t max_items, const char *message) {
-    size_t size = 0;
-    mr_error err;
-    assert_false(mr_avro_guard(schema, bytes, max_items, &size, &err));
-    assert_contains(err.message, message);
-}
-
-static void another_writers_schema_is_read_by_name(void **state) {
-    (void)state;
-    mr_avro_schema schema = parse_schema(other_schema);
-    assert_int_equal(schema.fingerprint, 0x11F291A7C68478DF); /* from fastavro */
-    mr_error err;
-    mr_reading reading = {.fields = json_object(), .max_values = 10, .err = &err};
-    mr_avro_read_record(&reading, &schema, MR_STR("\2hi\0\0\0\300\77\4\0"));
-    assert_false(reading.failed);
-    mr_buf text = {0};
-    mr_json_print(&text, reading.fields);
-    assert_string_equal(text.data,
-                        "{\"e\":\"Y\",\"f\":\"hi\",\"g\":1.5,\"nulls\":[null,null],\"metadata\":null}");
-    mr_buf_free(&text);
-    json_decref(reading.fields);
-    mr_avro_schema_free(&schema);
-}
-
-static void the_guard_bounds_enums_booleans_and_items_of_no_size(void **state) {
-    (void)state;
-    mr_avro_schema row = parse_schema(other_schema);
-    assert_guard_refuses(row.schema, MR_STR("\4hi\6\1\0"), SIZE_MAX, "an enum's index is 2");
-    assert_guard_refuses(row.schema, MR_STR("\1hi\6\1\0"), SIZE_MAX, "an enum's index is -1");
-    assert_guard_refuses(row.schema, MR_STR("\0hi\6\2\0"), SIZE_MAX, "a boolean is 2");
-    assert_guard_refuses(row.schema, MR_STR("\0hi\6\1" HUGE_VARINT "\0"), SIZE_MAX, "a count is");
-    assert_guard_refuses(row.schema, MR_STR("\0hi\6\1\10\10\10\10\0"), SIZE_MAX, "a count is 4");
-    assert_guard_refuses(row.schema, MR_STR("\0hi\6\1\4\4\0"), 3, "the limit of 3 values");
-    mr_avro_schema_free(&row);
-}
-
-static void the_guard_bounds_depth(void **state) {
-    (void)state;
-    avro_schema_t list = NULL;
-    assert_int_equal(avro_schema_from_json_literal(list_schema, &list), 0);
-    mr_buf bytes = {0};
-    add_repeated(&bytes, "\2", 500000);
-    assert_guard_refuses(list, mr_buf_str(&bytes), SIZE_MAX, "nests deeper than the limit");
-    mr_buf_free(&bytes);
-    /* Avro C never frees a schema that refers to itself. */
-    static avro_schema_t volatile kept;
-    kept = list;
-    assert_non_null(kept);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hostile_jobs_are_refused_and_keep_their_id),
         cmocka_unit_test(blocks_with_sizes_are_read),
         cmocka_unit_test(a_double_narrows_as_the_same_number_in_json_does),
         cmocka_unit_test(an_oversized_avro_job_keeps_its_id_and_metadata),
-        cmocka_unit_test(another_writers_schema_is_read_by_name),
-        cmocka_unit_test(the_guard_bounds_enums_booleans_and_items_of_no_size),
-        cmocka_unit_test(the_guard_bounds_depth),
     };
     return cmocka_run_group_tests(tests, create_codecs, destroy_codecs);
 }

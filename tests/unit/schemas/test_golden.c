@@ -13,6 +13,7 @@ static mr_completion answer(void) {
     static mr_logprob logprobs[] = {{1, -0.1F, {"y\0", 2}}, {2, -1.0F / 3, {"\xC3", 1}}, {3, 0, {"\xA9", 1}}};
     return (mr_completion){.finish = MR_FINISH_LENGTH,
                            .text = MR_STR("y\0é"),
+                           .reasoning = MR_STR("hm"),
                            .prompt_tokens = 61,
                            .cached_tokens = 32,
                            .completion_tokens = 3,
@@ -49,7 +50,7 @@ static void assert_golden(const char *name, int format, mr_buf *written) {
 
 static void jobs_are_read_from_each_format_and_written_in_each(void **state) {
     (void)state;
-    static const char *const names[] = {"job-least", "job-full"};
+    static const char *const names[] = {"job-least", "job-full", "job-embedding"};
     for (size_t i = 0; i < MR_COUNT(names); i++) {
         for (int from = 0; from < N_FORMATS; from++) {
             mr_buf bytes = golden(names[i], from);
@@ -68,6 +69,8 @@ static void results_match(void **state) {
     (void)state;
     mr_completion answered = answer();
     mr_completion failed = {.finish = MR_FINISH_ERROR, .error = {MR_JOB_TOO_LONG, "shorten it"}};
+    mr_completion embedded = {
+        .prompt_tokens = 2, .embedding = (float[]){0.5F, -0.375F, 1024}, .n_embedding = 3};
     for (int format = 0; format < N_FORMATS; format++) {
         mr_buf out = {0};
         mr_result result = {MR_STR("r17"), MR_STR("{\"table\":\"reviews\",\"row\":17}"), "f00d", &answered};
@@ -75,6 +78,8 @@ static void results_match(void **state) {
         assert_golden("result-answer", format, &out);
         mr_result_encode(codecs[format], &(mr_result){MR_STR("r18"), {0}, "f00d", &failed}, &out);
         assert_golden("result-error", format, &out);
+        mr_result_encode(codecs[format], &(mr_result){MR_STR("r19"), {0}, "f00d", &embedded}, &out);
+        assert_golden("result-embedding", format, &out);
     }
 }
 
@@ -83,10 +88,11 @@ static void dead_letters_match(void **state) {
     const mr_error error = {MR_BAD_JOB, "bad"};
     for (int format = 0; format < N_FORMATS; format++) {
         mr_buf out = {0};
-        mr_dead_letter letter = {MR_STR("r17"), &error, source, {0}, MR_STR("\0\xFF{\n")};
+        mr_dead_letter letter = {MR_STR("r17"),       &error, source, {0}, MR_STR("\0\xFF{\n"),
+                                 MR_STR("\0\0\0\0\7")};
         mr_dead_letter_encode(codecs[format], &letter, MR_MAX_JOB_BYTES, &out);
         assert_golden("dead_letter-bytes", format, &out);
-        letter = (mr_dead_letter){MR_STR("r17"), &error, source, MR_STR(""), {0}};
+        letter = (mr_dead_letter){MR_STR("r17"), &error, source, MR_STR(""), {0}, {0}};
         mr_dead_letter_encode(codecs[format], &letter, MR_MAX_JOB_BYTES, &out);
         assert_golden("dead_letter-tombstone", format, &out);
     }
@@ -107,12 +113,25 @@ static void metrics_match(void **state) {
     }
 }
 
+static void metrics_are_read_back_as_the_same_json_from_each_format(void **state) {
+    (void)state;
+    static const char *const names[] = {"metric-job", "metric-worker"};
+    for (size_t i = 0; i < MR_COUNT(names) * N_FORMATS; i++) {
+        mr_buf bytes = golden(names[i / N_FORMATS], (int)i % N_FORMATS), line = {0};
+        mr_error err;
+        assert_true(mr_metric_to_json(codecs[JSON], mr_buf_str(&bytes), &line, &err));
+        assert_golden(names[i / N_FORMATS], JSON, &line);
+        mr_buf_free(&bytes);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(jobs_are_read_from_each_format_and_written_in_each),
         cmocka_unit_test(results_match),
         cmocka_unit_test(dead_letters_match),
         cmocka_unit_test(metrics_match),
+        cmocka_unit_test(metrics_are_read_back_as_the_same_json_from_each_format),
     };
     return cmocka_run_group_tests(tests, create_codecs, destroy_codecs);
 }

@@ -52,6 +52,28 @@ static void other_spellings_of_a_job_mean_the_same(void **state) {
     mr_job_free(&plain);
 }
 
+static void text_parts_are_joined_with_line_breaks(void **state) {
+    (void)state;
+    mr_job job = decode(MR_STR("{\"messages\":[{\"role\":\"user\",\"name\":null,\"content\":["
+                               "{\"type\":\"text\",\"text\":\"a\"},{\"type\":\"text\",\"text\":\"b\"}]}]}"));
+    assert_same_text(job.request.messages[0].content, MR_STR("a\nb"));
+    mr_job_free(&job);
+}
+
+static void a_deadline_is_a_time_with_a_zone_or_milliseconds(void **state) {
+    (void)state;
+    static const char *const spellings[] = {"1896112800250", "1896112800250.7", "\"2030-01-31T18:00:00.25Z\"",
+                                            "\"2030-02-01 03:30:00.250999+09:30\""};
+    for (size_t i = 0; i < MR_COUNT(spellings); i++) {
+        char *text = mr_sprintf("{\"prompt\":\"\",\"model\":\"m\",\"deadline\":%s}", spellings[i]);
+        mr_job job = decode(mr_str_of(text));
+        assert_int_equal(job.deadline_unix_ms, 1896112800250);
+        assert_same_text(job.model, MR_STR("m"));
+        mr_job_free(&job);
+        free(text);
+    }
+}
+
 static void an_integer_id_keeps_all_its_digits(void **state) {
     (void)state;
     mr_job job = decode(MR_STR("{\"id\":-123456789012345678901234567890,\"prompt\":\"\"}"));
@@ -68,8 +90,12 @@ static void a_bad_field_is_explained_and_the_id_and_metadata_after_it_survive(vo
         {"\"choices\":[\"a\"]", "does not support the field \"choices\""},
         {"\"response_format\":{}", "does not support the field \"response_format\""},
         {"\"n\":1", "does not support the field \"n\""},
-        {"\"input\":\"a\"", "does not support the field \"input\""},
-        {"\"model\":\"m\"", "does not support the field \"model\""},
+        {"\"prompt\":\"p\",\"model\":7", "model must be a string, but is a number"},
+        {"\"prompt\":\"p\",\"deadline\":1896112800", "looks like seconds"},
+        {"\"prompt\":\"p\",\"deadline\":1896112800000000", "looks like a smaller unit"},
+        {"\"prompt\":\"p\",\"deadline\":\"2030-01-31T18:00:00\"", "a date and time with a zone"},
+        {"\"prompt\":\"p\",\"deadline\":true", "deadline must be an integer"},
+        {"\"chat_template_kwargs\":[]", "chat_template_kwargs: it must be an object, but is a list"},
         {"\"version\":2,\"novelty\":1", "version is 2"},
         {"\"seed\":null,\"seed\":2", "duplicate field \"seed\""},
         {"\"messages\":[{\"role\":\"a\",\"role\":\"b\"}]", "messages: duplicate object key"},
@@ -95,8 +121,14 @@ static void a_bad_field_is_explained_and_the_id_and_metadata_after_it_survive(vo
         {"\"messages\":[{\"role\":\"user\"}]", "messages[0]: it has no content"},
         {"\"messages\":[{\"content\":\"\"}]", "messages[0] has no role"},
         {"\"messages\":[{\"role\":\"user\",\"contents\":\"\"}]", "did you mean \"content\"?"},
-        {"\"messages\":[{\"role\":\"user\",\"content\":[]}]", "content must be a string, but is a list"},
-        {"\"seed\":1", "neither prompt nor messages"},
+        {"\"messages\":[{\"role\":\"user\",\"content\":[]}]", "it has no content"},
+        {"\"messages\":[{\"role\":\"user\",\"content\":1}]", "a string or a list of text parts"},
+        {"\"messages\":[{\"role\":\"user\",\"content\":[\"a\"]}]", "content[0]: it must be an object"},
+        {"\"messages\":[{\"role\":\"user\",\"content\":[{\"type\":\"text\"}]}]",
+         "content[0]: it has no text"},
+        {"\"messages\":[{\"role\":\"user\",\"content\":[{\"type\":\"image_url\",\"image_url\":{}}]}]",
+         "messages[0]: content[0]: its type is \"image_url\", but only text is supported"},
+        {"\"seed\":1", "prompt"},
     };
     for (size_t i = 0; i < MR_COUNT(cases); i++) {
         char *text = mr_sprintf("{%s, \"id\": 7, \"metadata\": {\"row\": 1}}", cases[i][0]);
@@ -277,6 +309,8 @@ int main(void) {
         cmocka_unit_test(a_prompt_alone_gets_the_defaults),
         cmocka_unit_test(every_field_reaches_its_place_in_the_request),
         cmocka_unit_test(other_spellings_of_a_job_mean_the_same),
+        cmocka_unit_test(text_parts_are_joined_with_line_breaks),
+        cmocka_unit_test(a_deadline_is_a_time_with_a_zone_or_milliseconds),
         cmocka_unit_test(an_integer_id_keeps_all_its_digits),
         cmocka_unit_test(a_bad_field_is_explained_and_the_id_and_metadata_after_it_survive),
         cmocka_unit_test(what_is_no_job_is_told_apart),

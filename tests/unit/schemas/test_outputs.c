@@ -17,6 +17,14 @@ static mr_completion random_completion(test_rng *rng) {
                                 .timings = {test_float(rng) + 1.0, (test_float(rng) + 1.0) * 1e7, 0.1}};
     if (completion.finish == MR_FINISH_ERROR)
         mr_error_set(&completion.error, MR_BAD_JOB, "%s", completion.text.data);
+    if (coin(rng)) completion.reasoning = random_text(rng, 0);
+    if (test_int(rng, 0, 3) == 0) {
+        completion.n_embedding = 8;
+        completion.embedding = mr_alloc(completion.n_embedding, sizeof(float));
+        for (size_t i = 0; i < completion.n_embedding; i++) {
+            completion.embedding[i] = ldexpf(test_float(rng), test_int(rng, -150, 127));
+        }
+    }
     if (coin(rng)) return completion;
     completion.n_logprobs = (size_t)completion.completion_tokens;
     completion.logprobs = mr_alloc(4, sizeof *completion.logprobs);
@@ -155,9 +163,9 @@ static void a_damaged_result_is_refused_or_printed_as_valid_json(void **state) {
 
 static json_t *read_fields(mr_record_kind kind, const mr_buf *bytes) {
     mr_error err;
-    mr_reading reading = {.fields = json_object(), .max_values = SIZE_MAX, .err = &err};
-    if (!mr_record_read(codecs[AVRO], kind, mr_buf_str(bytes), &reading)) fail_msg("%s", err.message);
-    return reading.fields;
+    json_t *fields = mr_record_read_output(codecs[AVRO], kind, mr_buf_str(bytes), &err);
+    if (!fields) fail_msg("%s", err.message);
+    return fields;
 }
 
 /* Checks that the field holds the start of `whole`, and returns how much of it. */
@@ -222,6 +230,39 @@ static void a_mean_over_no_steps_is_written_as_zero(void **state) {
     }
 }
 
+static mr_str random_bytes(test_rng *rng) {
+    if (test_int(rng, 0, 4) == 0) return (mr_str){0};
+    mr_buf bytes = {0};
+    for (int n = test_int(rng, 0, 20); n > 0; n--)
+        mr_buf_add_byte(&bytes, coin(rng) ? 0 : test_int(rng, 0, 255));
+    return mr_buf_take(&bytes);
+}
+
+static void a_dead_letter_gives_back_the_jobs_own_bytes(void **state) {
+    (void)state;
+    test_rng rng = {8};
+    const mr_error error = {MR_CRASHED, "twice"};
+    for (int i = 0; i < 400; i++) {
+        mr_dead_letter letter = {.id = MR_STR("a"), .error = &error, .source = {"t", 1, 2}};
+        mr_str *parts[] = {&letter.key, &letter.value, &letter.schema_id};
+        for (size_t j = 0; j < MR_COUNT(parts); j++) *parts[j] = random_bytes(&rng);
+        mr_buf out = {0};
+        mr_dead_letter_encode(codecs[i % N_FORMATS], &letter, SIZE_MAX, &out);
+        mr_stored_letter back;
+        mr_error err;
+        if (!mr_dead_letter_decode(codecs[JSON], mr_buf_str(&out), &back, &err)) fail_msg("%s", err.message);
+        assert_same_text(back.key, letter.key);
+        assert_same_text(back.value, letter.value);
+        assert_same_text(back.schema_id, letter.schema_id);
+        assert_same_text(back.code, MR_STR("crashed_worker"));
+        assert_int_equal(back.offset, 2);
+        assert_false(back.truncated);
+        mr_stored_letter_free(&back);
+        mr_buf_free(&out);
+        for (size_t j = 0; j < MR_COUNT(parts); j++) mr_str_free(parts[j]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_result_prints_the_same_line_from_either_format),
@@ -232,6 +273,7 @@ int main(void) {
         cmocka_unit_test(a_damaged_result_is_refused_or_printed_as_valid_json),
         cmocka_unit_test(a_dead_letter_is_exact_or_cut_to_fit_and_says_which),
         cmocka_unit_test(a_mean_over_no_steps_is_written_as_zero),
+        cmocka_unit_test(a_dead_letter_gives_back_the_jobs_own_bytes),
     };
     return cmocka_run_group_tests(tests, create_codecs, destroy_codecs);
 }

@@ -1,0 +1,13 @@
+/* Reads a record of bare Avro into jansson values, by its writer's schema alone. Fields are then found by
+ * name, and one that the writer lacks is absent, which gives it its default.
+ *
+ * Records and maps become objects, a union its branch, an enum its symbol, and bytes a string. The bytes may
+ * be anyone's: time and memory stay linear in their size. Avro C cannot be used for that, since it believes
+ * the lengths and counts that it reads. */
+#pragma once
+
+#include "schemas/avro_schema.h"
+#include "schemas/reading.h"
+
+/* An integer id is read as the string of its digits, and a deadline in milliseconds, whatever its unit. */
+void mr_avro_read_record(mr_reading *reading, const mr_avro_schema *writer, mr_str body);
