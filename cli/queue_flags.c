@@ -18,6 +18,10 @@ mr_flag_group mr_cluster_flag_group(mr_queue_flags *flags) {
          "a librdkafka setting, such as security.protocol=SASL_SSL", 0, 0},
         {"kafka-config", "F", MR_FLAG_TEXT, AT(settings_file), "FILE",
          "librdkafka settings, one NAME=VALUE a line; -X overrides them", 0, 0},
+        {"schema-registry", NULL, MR_FLAG_TEXT, AT(registry), "URL",
+         "a Confluent Schema Registry, through which Avro is then read and written", 0, 0},
+        {"msk-iam", NULL, MR_FLAG_SWITCH, AT(cluster.uses_msk_iam), NULL,
+         "log in to Amazon MSK with the AWS credentials that the environment names", 0, 0},
         {"connect-timeout", NULL, MR_FLAG_INT, AT(cluster.connect_timeout_s), "SECONDS",
          "how long to wait for the brokers at the start (default: 15)", 1, 86400},
         {"topic-prefix", NULL, MR_FLAG_TEXT, AT(cluster.prefix), "PREFIX",
@@ -50,7 +54,8 @@ void mr_queue_flags_free(mr_queue_flags *flags) {
 }
 
 bool mr_queue_flags_given(const mr_queue_flags *flags) {
-    return flags->brokers || flags->settings_file || flags->settings.count > 0;
+    return flags->brokers || flags->settings_file || flags->settings.count > 0 || flags->registry ||
+           flags->cluster.uses_msk_iam;
 }
 
 bool mr_queue_flags_name_topics(const mr_queue_flags *flags) {
@@ -59,19 +64,26 @@ bool mr_queue_flags_name_topics(const mr_queue_flags *flags) {
     return named;
 }
 
+/* A flag that is short for a setting. */
+static bool add_flag(mr_settings *settings, const char *name, const char *value, mr_error *err) {
+    if (!value) return true;
+    char *setting = mr_sprintf("%s=%s", name, value);
+    bool ok = mr_settings_add(settings, mr_str_of(setting), err);
+    free(setting);
+    return ok;
+}
+
 static bool gather_settings(const mr_queue_flags *flags, mr_settings *settings, mr_error *err) {
     if (flags->settings_file && !mr_settings_add_file(settings, flags->settings_file, err)) return false;
     for (size_t i = 0; i < flags->settings.count; i++) {
         if (!mr_settings_add(settings, mr_str_of(flags->settings.items[i]), err))
             return mr_fail_in(err, "-X");
     }
-    if (flags->brokers) {
-        char *setting = mr_sprintf("bootstrap.servers=%s", flags->brokers);
-        bool ok = mr_settings_add(settings, mr_str_of(setting), err);
-        free(setting);
-        if (!ok) return false;
+    if (!add_flag(settings, "bootstrap.servers", flags->brokers, err) ||
+        !add_flag(settings, "schema.registry.url", flags->registry, err)) {
+        return false;
     }
-    return mr_settings_has_brokers(settings) ||
+    return mr_settings_brokers(settings) ||
            mr_fail(err, MR_BAD_USAGE, "no Kafka cluster is named: give --brokers HOST:PORT");
 }
 

@@ -7,7 +7,7 @@
 
 /* Starts as {0}. */
 typedef struct {
-    const char *brokers, *settings_file;
+    const char *brokers, *registry, *settings_file;
     mr_flag_list settings;
     mr_cluster_options cluster;
     int format; /* an mr_format */

@@ -6,7 +6,12 @@
 #include <librdkafka/rdkafka_mock.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
+#include "base/limits_wire.h"
+#include "base/secret.h"
 #include "worker/admin.h"
+#include "worker/aws/msk.h"
+#include "worker/login.h"
 #include "worker/name.h"
 
 /* Jobs need a partition for each worker. Every other partition only adds to what a transaction costs. */
@@ -28,6 +33,7 @@ struct mr_cluster {
     int n_partitions[MR_N_TOPICS];
     char *group;
     int new_partitions, timeout_ms;
+    bool uses_msk_iam;
     rd_kafka_t *admin;
     bool is_local; /* and then the broker runs inside `admin` */
 };
@@ -51,7 +57,10 @@ static bool name_topics(mr_cluster *cluster, const mr_cluster_options *options, 
 }
 
 static void configure(const mr_cluster *cluster, rd_kafka_conf_t *conf) {
+    if (cluster->uses_msk_iam) rd_kafka_conf_set(conf, "security.protocol", "SASL_SSL", NULL, 0);
+    if (cluster->uses_msk_iam) rd_kafka_conf_set(conf, "sasl.mechanisms", "OAUTHBEARER", NULL, 0);
     mr_settings_apply(&cluster->settings, conf);
+    if (cluster->uses_msk_iam) mr_msk_configure(conf);
     if (cluster->is_local) rd_kafka_conf_set(conf, "allow.auto.create.topics", "true", NULL, 0);
 }
 
@@ -60,11 +69,15 @@ static bool make_admin(mr_cluster *cluster, mr_error *err) {
     char reason[MR_MAX_ERROR_BYTES];
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     configure(cluster, conf);
+    if (!mr_login_check(conf, cluster->uses_msk_iam, cluster->timeout_ms, err)) {
+        rd_kafka_conf_destroy(conf);
+        return false;
+    }
     if (cluster->is_local) rd_kafka_conf_set(conf, "test.mock.num.brokers", "1", NULL, 0);
     cluster->admin = rd_kafka_new(RD_KAFKA_PRODUCER, conf, reason, sizeof reason);
     if (cluster->admin) return true;
     rd_kafka_conf_destroy(conf);
-    mr_settings_blot_secrets(reason);
+    mr_secret_blot(reason);
     return mr_fail(err, MR_BAD_USAGE, "cannot make a Kafka client: %s", reason);
 }
 
@@ -75,7 +88,12 @@ mr_cluster *mr_cluster_create(const mr_cluster_options *options, mr_settings *se
     cluster->new_partitions = options->partitions ? options->partitions : MR_DEFAULT_PARTITIONS;
     cluster->timeout_ms =
         1000 * (options->connect_timeout_s ? options->connect_timeout_s : MR_DEFAULT_CONNECT_TIMEOUT_S);
-    if (name_topics(cluster, options, err)) return cluster;
+    cluster->uses_msk_iam = options->uses_msk_iam;
+    const char *brokers = mr_settings_brokers(&cluster->settings);
+    if (name_topics(cluster, options, err) &&
+        (!options->uses_msk_iam || mr_msk_start(brokers, cluster->timeout_ms, err))) {
+        return cluster;
+    }
     mr_cluster_destroy(cluster);
     return NULL;
 }
@@ -201,4 +219,31 @@ mr_reader *mr_cluster_reader(const mr_cluster *cluster, mr_topic topic, const in
     mr_reader_defaults(conf);
     configure(cluster, conf);
     return mr_reader_create(conf, &options, err);
+}
+
+/* ---- Codecs ---- */
+
+mr_codec *mr_cluster_worker_codec(const mr_cluster *cluster, mr_format format, const char *job_schema,
+                                  mr_error *err) {
+    mr_codec_options options = {.format = format,
+                                .registry = mr_settings_registry(&cluster->settings),
+                                .topics = {[MR_RECORD_RESULT] = cluster->names[MR_TOPIC_RESULTS],
+                                           [MR_RECORD_DEAD_LETTER] = cluster->names[MR_TOPIC_DEAD_LETTERS],
+                                           [MR_RECORD_METRIC] = cluster->names[MR_TOPIC_METRICS]}};
+    mr_buf text = {0};
+    bool ok = !job_schema || mr_file_read_text(job_schema, MR_MAX_SCHEMA_BYTES, &text, err);
+    if (job_schema) options.job_schema = mr_buf_str(&text);
+    mr_codec *codec = ok ? mr_codec_create_with(&options, err) : NULL;
+    mr_buf_free(&text);
+    return codec;
+}
+
+mr_codec *mr_cluster_client_codec(const mr_cluster *cluster, mr_format format, bool writes_jobs,
+                                  mr_error *err) {
+    mr_codec_options options = {
+        .format = format,
+        .registry = mr_settings_registry(&cluster->settings),
+        .topics = {[MR_RECORD_JOB] = writes_jobs ? cluster->names[MR_TOPIC_JOBS] : NULL},
+        .timeout_ms = cluster->timeout_ms};
+    return mr_codec_create_with(&options, err);
 }

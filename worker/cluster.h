@@ -4,6 +4,7 @@
 #include "consumer/consumer.h"
 #include "consumer/reader.h"
 #include "producer/producer.h"
+#include "schemas/codec.h"
 #include "worker/settings.h"
 #include "worker/topics.h"
 #include "worker/waker.h"
@@ -19,11 +20,12 @@ typedef struct {
     const char *group; /* default: the prefix */
     int partitions;    /* of a jobs topic that has to be created */
     int connect_timeout_s;
+    bool uses_msk_iam;
 } mr_cluster_options;
 
 typedef struct mr_cluster mr_cluster;
 
-/* Takes what `settings` owns, which names the brokers. It connects to nothing yet. */
+/* Takes what `settings` owns, which names the brokers. It connects to no broker yet. */
 mr_cluster *mr_cluster_create(const mr_cluster_options *options, mr_settings *settings, mr_error *err);
 
 /* Starts librdkafka's in-process broker on loopback, with every topic open. It keeps only the last 5 MiB
@@ -55,3 +57,11 @@ mr_producer *mr_cluster_producer(const mr_cluster *cluster, const char *transact
 /* The offsets and the waker may be NULL. */
 mr_reader *mr_cluster_reader(const mr_cluster *cluster, mr_topic topic, const int64_t *offsets,
                              size_t n_offsets, mr_waker *waker, mr_error *err);
+
+/* Codecs that use the cluster's schema registry, if it has one. A worker's writes results, dead letters and
+ * metrics, and waits for the registry without limit. `job_schema` is the path of an .avsc file, or NULL. */
+mr_codec *mr_cluster_worker_codec(const mr_cluster *cluster, mr_format format, const char *job_schema,
+                                  mr_error *err);
+/* A command's gives up when the timeout has passed, here or in a decoder. */
+mr_codec *mr_cluster_client_codec(const mr_cluster *cluster, mr_format format, bool writes_jobs,
+                                  mr_error *err);

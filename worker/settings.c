@@ -2,11 +2,14 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <strings.h>
 #include <syslog.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/secret.h"
+#include "base/suggest.h"
 
 #define NEEDED "answering each job exactly once depends on it"
 
@@ -25,32 +28,32 @@ static const struct {
     {"transactional.id", NULL, "use --instance-id"},
 };
 
+#define REGISTRY_PREFIX "schema.registry."
+
+/* The schema registry's settings, by Confluent's names. librdkafka never sees them. Those that it does not
+ * share a name with may also go without the prefix. */
+static const char *const registry_names[] = {"url",
+                                             "ssl.ca.location",
+                                             "ssl.certificate.location",
+                                             "ssl.key.location",
+                                             "ssl.key.password",
+                                             "basic.auth.credentials.source",
+                                             "basic.auth.user.info",
+                                             "bearer.auth.credentials.source",
+                                             "bearer.auth.token",
+                                             "bearer.auth.logical.cluster",
+                                             "bearer.auth.identity.pool.id"};
+
 /* ---- The log ---- */
 
-/* Like the log, these belong to the whole process. They are not written to once a client exists. */
-static struct {
-    char **words;
-    size_t count, capacity;
-} secrets;
-
-/* librdkafka may quote a value from any of its words on, so each word is a secret. */
 static void remember_secret(const char *name, const char *value) {
-    static const char *const marks[] = {"password", "secret", "passphrase", "key.pem", ".config"};
-    bool is_secret = false;
-    for (size_t i = 0; i < MR_COUNT(marks); i++) is_secret = is_secret || strcasestr(name, marks[i]);
-    while (is_secret && *(value += strspn(value, " \t\r\n"))) {
-        size_t size = strcspn(value, " \t\r\n");
-        secrets.words = mr_grow(secrets.words, &secrets.capacity, secrets.count + 1, sizeof *secrets.words);
-        secrets.words[secrets.count++] = mr_sprintf("%.*s", (int)size, value);
-        value += size;
+    static const char *const marks[] = {"password", "secret",     "passphrase", "key.pem",
+                                        ".config",  "auth.token", "user.info"};
+    for (size_t i = 0; i < MR_COUNT(marks); i++) {
+        if (strcasestr(name, marks[i])) mr_secret_add(value);
     }
-}
-
-void mr_settings_blot_secrets(char *text) {
-    for (size_t i = 0; i < secrets.count; i++) {
-        size_t size = strlen(secrets.words[i]);
-        for (char *at = text; (at = strstr(at, secrets.words[i])); at += size) memset(at, '*', size);
-    }
+    if (strstr(name, "user.info") && strchr(value, ':')) mr_secret_add(strchr(value, ':') + 1);
+    mr_secret_add_from_urls(value);
 }
 
 static void on_log(const rd_kafka_t *client, int level, const char *facility, const char *message) {
@@ -61,7 +64,7 @@ static void on_log(const rd_kafka_t *client, int level, const char *facility, co
         level > LOG_WARNING || strcmp(facility, "CONFWARN") == 0 || strcmp(facility, "ERROR") == 0;
     const char *thread_end = strncmp(message, "[thrd:", 6) == 0 ? strstr(message, "]: ") : NULL;
     char *text = mr_strdup(thread_end ? thread_end + 3 : message);
-    mr_settings_blot_secrets(text);
+    mr_secret_blot(text);
     mr_log(is_noise ? MR_LOG_DEBUG : MR_LOG_WARNING, "kafka: %s", text);
     free(text);
 }
@@ -74,7 +77,41 @@ static mr_str trim(const char *start, const char *end) {
     return (mr_str){start, (size_t)(end - start)};
 }
 
+/* The rest of a name that is meant for the registry, or NULL. */
+static const char *registry_name(const char *name) {
+    if (strncmp(name, REGISTRY_PREFIX, strlen(REGISTRY_PREFIX)) == 0) return name + strlen(REGISTRY_PREFIX);
+    return strstr(name, "basic.auth.") == name || strstr(name, "bearer.auth.") == name ? name : NULL;
+}
+
+static bool check_for_registry(const char *name, const char *value, mr_error *err) {
+    const char *rest = registry_name(name);
+    bool is_usable_source =
+        !strcasecmp(value, "USER_INFO") || !strcasecmp(value, "URL") || !strcasecmp(value, "STATIC_TOKEN");
+    if (strstr(rest, "credentials.source") && !is_usable_source) {
+        return mr_fail(err, MR_BAD_USAGE, "%s can only be USER_INFO, URL or STATIC_TOKEN", name);
+    }
+    if (strcmp(rest, "basic.auth.user.info") == 0 && !strchr(value, ':')) {
+        return mr_fail(err, MR_BAD_USAGE, "%s must read USER:PASSWORD", name);
+    }
+    mr_suggestion near = {.typed = mr_str_of(rest)};
+    for (size_t i = 0; i < MR_COUNT(registry_names); i++) {
+        if (strcmp(rest, registry_names[i]) == 0) return true;
+        mr_suggest(&near, registry_names[i]);
+    }
+    return mr_fail(err, MR_BAD_USAGE, "the schema registry has no setting %s%s%s", name,
+                   near.best ? ": try " REGISTRY_PREFIX : "", near.best ? near.best : "");
+}
+
+static bool names_brokers(const char *name) {
+    return !strcmp(name, "bootstrap.servers") || !strcmp(name, "metadata.broker.list");
+}
+
 static bool check(const char *name, const char *value, mr_error *err) {
+    if (registry_name(name)) return check_for_registry(name, value, err);
+    if (names_brokers(name) && strchr(value, '@')) {
+        return mr_fail(err, MR_BAD_USAGE,
+                       "a broker's address holds no password: give sasl.username and sasl.password");
+    }
     const char *bare = strncmp(name, "topic.", 6) == 0 ? name + 6 : name; /* librdkafka takes either */
     for (size_t i = 0; i < MR_COUNT(fixed); i++) {
         if (strcmp(bare, fixed[i].name) != 0 || (fixed[i].value && strcmp(value, fixed[i].value) == 0))
@@ -86,7 +123,7 @@ static bool check(const char *name, const char *value, mr_error *err) {
     rd_kafka_conf_res_t result = rd_kafka_conf_set(trial, name, value, reason, sizeof reason);
     rd_kafka_conf_destroy(trial);
     if (result == RD_KAFKA_CONF_OK) return true;
-    mr_settings_blot_secrets(reason);
+    mr_secret_blot(reason);
     return mr_fail(err, MR_BAD_USAGE, "%s", reason);
 }
 
@@ -131,13 +168,32 @@ void mr_settings_free(mr_settings *settings) {
     *settings = (mr_settings){0};
 }
 
-bool mr_settings_has_brokers(const mr_settings *settings) {
-    for (size_t i = 0; i < settings->count; i += 2) {
-        const char *name = settings->pairs[i];
-        bool names_brokers = !strcmp(name, "bootstrap.servers") || !strcmp(name, "metadata.broker.list");
-        if (names_brokers && *settings->pairs[i + 1]) return true;
+const char *mr_settings_brokers(const mr_settings *settings) {
+    for (size_t i = settings->count; i > 0; i -= 2) {
+        if (names_brokers(settings->pairs[i - 2]))
+            return *settings->pairs[i - 1] ? settings->pairs[i - 1] : NULL;
     }
-    return false;
+    return NULL;
+}
+
+static const char *for_registry(const mr_settings *settings, const char *wanted) {
+    for (size_t i = settings->count; i > 0; i -= 2) {
+        const char *name = registry_name(settings->pairs[i - 2]), *value = settings->pairs[i - 1];
+        if (name && strcmp(name, wanted) == 0) return *value ? value : NULL;
+    }
+    return NULL;
+}
+
+mr_registry_options mr_settings_registry(const mr_settings *settings) {
+    return (mr_registry_options){
+        .urls = for_registry(settings, "url"),
+        .user_password = for_registry(settings, "basic.auth.user.info"),
+        .bearer_token = for_registry(settings, "bearer.auth.token"),
+        .logical_cluster = for_registry(settings, "bearer.auth.logical.cluster"),
+        .identity_pool = for_registry(settings, "bearer.auth.identity.pool.id"),
+        .tls = {for_registry(settings, "ssl.ca.location"), for_registry(settings, "ssl.certificate.location"),
+                for_registry(settings, "ssl.key.location"), for_registry(settings, "ssl.key.password")},
+    };
 }
 
 void mr_settings_apply(const mr_settings *settings, rd_kafka_conf_t *conf) {
@@ -145,6 +201,7 @@ void mr_settings_apply(const mr_settings *settings, rd_kafka_conf_t *conf) {
     rd_kafka_conf_set(conf, "client.id", "millrace", NULL, 0);
     rd_kafka_conf_set(conf, "socket.nagle.disable", "true", NULL, 0); /* a commit is several small requests */
     for (size_t i = 0; i < settings->count; i += 2) {
+        if (registry_name(settings->pairs[i])) continue;
         rd_kafka_conf_set(conf, settings->pairs[i], settings->pairs[i + 1], NULL, 0);
     }
     for (size_t i = 0; i < MR_COUNT(fixed); i++) {

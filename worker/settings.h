@@ -1,10 +1,11 @@
-/* librdkafka's settings as the user gave them, with -X and -F, and the log of the clients that use them.
- * No value that could be a secret appears in an error or in the log. */
+/* The settings of librdkafka and of the schema registry, as the user gave them with -X and -F, and the log of
+ * the clients that use them. No value that could be a secret appears in an error or in the log. */
 #pragma once
 
 #include <librdkafka/rdkafka.h>
 
 #include "base/buf.h"
+#include "schemas/registry_options.h"
 
 /* Starts as {0}. Of two settings with one name, the later wins. */
 typedef struct {
@@ -19,10 +20,9 @@ bool mr_settings_add(mr_settings *settings, mr_str setting, mr_error *err);
 bool mr_settings_add_file(mr_settings *settings, const char *path, mr_error *err);
 void mr_settings_free(mr_settings *settings);
 
-bool mr_settings_has_brokers(const mr_settings *settings);
+/* These point into the settings. NULL if no brokers are named. */
+const char *mr_settings_brokers(const mr_settings *settings);
+mr_registry_options mr_settings_registry(const mr_settings *settings);
 
 /* Applies the user's settings over those in `conf`, and then the ones that are not theirs to change. */
 void mr_settings_apply(const mr_settings *settings, rd_kafka_conf_t *conf);
-
-/* Overwrites each secret in a message of librdkafka's. */
-void mr_settings_blot_secrets(char *text);

@@ -1,6 +1,7 @@
 #include "worker/settings.h"
 
 #include "base/alloc.h"
+#include "base/secret.h"
 #include "tests/unit/queue/memory_file.h"
 
 static void expect_setting(const mr_settings *settings, const char *name, const char *expected) {
@@ -19,10 +20,10 @@ static void a_file_is_read_as_people_save_it_and_a_later_setting_wins(void **sta
         "\xEF\xBB\xBF# ours\r\n\r\nbootstrap.servers = 127.0.0.1:1 \r\nclient.id=a\r\nsasl.username=b=c"));
     mr_settings settings = {0};
     mr_error err;
-    assert_false(mr_settings_has_brokers(&settings));
+    assert_null(mr_settings_brokers(&settings));
     assert_true(mr_settings_add_file(&settings, file.path, &err));
     assert_true(mr_settings_add(&settings, MR_STR("client.id=later"), &err));
-    assert_true(mr_settings_has_brokers(&settings));
+    assert_non_null(mr_settings_brokers(&settings));
     expect_setting(&settings, "bootstrap.servers", "127.0.0.1:1");
     expect_setting(&settings, "sasl.username", "b=c");
     expect_setting(&settings, "client.id", "later");
@@ -41,6 +42,10 @@ static void a_wrong_setting_is_refused_without_its_secret(void **state) {
         {"hunter2", "name=value"},
         {"sasl.password hunter2==", "name=value"},
         {"sasl.jaas.config=PlainLoginModule password=hunter2", "JAAS"},
+        {"basic.auth.user.info=hunter2", "USER:PASSWORD"},
+        {"schema.registry.basic.auth.userinfo=a:hunter2", "try schema.registry.basic.auth.user.info"},
+        {"basic.auth.credentials.source=SASL_INHERIT", "can only be"},
+        {"bootstrap.servers=a:hunter2@127.0.0.1", "holds no password"},
         {"acks=some", "request.required.acks"},
     };
     for (size_t i = 0; i < MR_COUNT(cases); i++) {
@@ -61,8 +66,24 @@ static void any_word_of_a_secret_is_blotted_out(void **state) {
     assert_true(
         mr_settings_add(&settings, MR_STR("sasl.oauthbearer.config=principal=me key=swordfish"), &err));
     char text[] = "unrecognized, beginning with: key=swordfish";
-    mr_settings_blot_secrets(text);
+    mr_secret_blot(text);
     assert_string_equal(text, "unrecognized, beginning with: *************");
+    mr_settings_free(&settings);
+}
+
+static void the_registrys_settings_go_with_or_without_their_prefix(void **state) {
+    (void)state;
+    static const char *const lines[] = {
+        "schema.registry.url=http://127.0.0.1:1", "basic.auth.user.info=old:first",
+        "schema.registry.basic.auth.user.info=new:second", "ssl.key.location=for-kafka"};
+    mr_settings settings = {0};
+    mr_error err;
+    for (size_t i = 0; i < MR_COUNT(lines); i++)
+        assert_true(mr_settings_add(&settings, mr_str_of(lines[i]), &err));
+    mr_registry_options registry = mr_settings_registry(&settings);
+    assert_string_equal(registry.urls, "http://127.0.0.1:1");
+    assert_string_equal(registry.user_password, "new:second");
+    assert_null(registry.tls.key);
     mr_settings_free(&settings);
 }
 
@@ -71,6 +92,7 @@ int main(void) {
         cmocka_unit_test(a_file_is_read_as_people_save_it_and_a_later_setting_wins),
         cmocka_unit_test(a_wrong_setting_is_refused_without_its_secret),
         cmocka_unit_test(any_word_of_a_secret_is_blotted_out),
+        cmocka_unit_test(the_registrys_settings_go_with_or_without_their_prefix),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
