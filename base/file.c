@@ -1,9 +1,7 @@
 #include "base/file.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,8 +10,6 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "base/hash.h"
 #include "base/log.h"
 #include "base/utf8.h"
 
@@ -152,87 +148,4 @@ int mr_file_lock(const char *path, const char *activity, mr_error *err) {
         if (status.st_nlink > 0) return fd;
         close(fd); /* its last holder removed the file, so others would lock a new one */
     }
-}
-
-/* ---- Files that appear whole ---- */
-
-#define TEMPORARY_SUFFIX ".tmp"
-enum { TEMPORARY_DIGITS = 16 };
-
-struct mr_new_file {
-    char *path;
-    char *temporary; /* NULL when there is nothing to remove */
-    int fd;
-};
-
-mr_new_file *mr_new_file_create(const char *path, mr_error *err) {
-    struct stat status;
-    if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
-        mr_error_set(err, MR_SYSTEM,
-                     "cannot write %s: it is a link, a folder, a pipe or a device: name a file", path);
-        return NULL;
-    }
-    mr_new_file *file = mr_alloc(1, sizeof *file);
-    uint64_t unique = mr_hash_mix((uint64_t)mr_clock_ns(), (uint64_t)gettid());
-    char *temporary = mr_sprintf("%s.%0*" PRIx64 TEMPORARY_SUFFIX, path, TEMPORARY_DIGITS, unique);
-    file->fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (file->fd < 0) {
-        mr_file_fail(err, "write", path);
-        free(temporary);
-        free(file);
-        return NULL;
-    }
-    file->path = mr_strdup(path);
-    file->temporary = temporary;
-    return file;
-}
-
-bool mr_new_file_write(mr_new_file *file, const void *bytes, size_t size, mr_error *err) {
-    return mr_file_write_all(file->fd, file->path, bytes, size, err);
-}
-
-bool mr_new_file_commit(mr_new_file *file, mr_error *err) {
-    if (fsync(file->fd) != 0 || rename(file->temporary, file->path) != 0) {
-        return mr_file_fail(err, "write", file->path);
-    }
-    free(file->temporary);
-    file->temporary = NULL;
-    return true;
-}
-
-void mr_new_file_destroy(mr_new_file *file) {
-    if (!file) return;
-    close(file->fd);
-    if (file->temporary) unlink(file->temporary);
-    free(file->temporary);
-    free(file->path);
-    free(file);
-}
-
-static bool is_temporary_of(const char *entry, const char *name) {
-    size_t size = strlen(name);
-    return strncmp(entry, name, size) == 0 && entry[size] == '.' &&
-           strspn(entry + size + 1, "0123456789abcdef") == TEMPORARY_DIGITS &&
-           strcmp(entry + size + 1 + TEMPORARY_DIGITS, TEMPORARY_SUFFIX) == 0;
-}
-
-void mr_new_file_remove_leftovers(const char *path) {
-    const char *slash = strrchr(path, '/');
-    char *copy = mr_strdup(path);
-    DIR *folder = opendir(dirname(copy));
-    free(copy);
-    if (!folder) return;
-    int fd = dirfd(folder);
-    for (const struct dirent *entry = readdir(folder); fd >= 0 && entry; entry = readdir(folder)) {
-        if (is_temporary_of(entry->d_name, slash ? slash + 1 : path)) unlinkat(fd, entry->d_name, 0);
-    }
-    closedir(folder);
-}
-
-bool mr_file_write(const char *path, mr_str content, mr_error *err) {
-    mr_new_file *file = mr_new_file_create(path, err);
-    bool ok =
-        file && mr_new_file_write(file, content.data, content.size, err) && mr_new_file_commit(file, err);
-    mr_new_file_destroy(file);
-    return ok;
 }

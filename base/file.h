@@ -25,6 +25,13 @@ int mr_file_open(const char *path, uint64_t *size, mr_error *err);
 bool mr_file_read_at(int fd, const char *path, uint64_t offset, size_t size, void *out, mr_error *err);
 bool mr_file_write_all(int fd, const char *path, const void *bytes, size_t size, mr_error *err);
 
+/* Where some bytes start in an open file. */
+typedef struct {
+    int fd;
+    const char *path;
+    uint64_t offset;
+} mr_file_place;
+
 /* Makes the folder and those above it, where they are missing. */
 bool mr_file_make_folders(const char *path, mr_error *err);
 /* The same for the folder that holds `path`. */
@@ -35,16 +42,25 @@ bool mr_file_make_parent(const char *path, mr_error *err);
  * `activity`. */
 int mr_file_lock(const char *path, const char *activity, mr_error *err);
 
-/* A file that appears under its name whole or not at all, whenever the process dies. It is written as
- * "<path>.<random>.tmp". It replaces a regular file at `path`, and refuses anything else there. */
+/* A file that appears under its name whole or not at all, whenever the process dies. It replaces a regular
+ * file at `path`, and refuses anything else there. While it is written it has no name, so that even SIGKILL
+ * leaves nothing. Where the file system cannot do that, as on NFS, it is "<path>.<random>.tmp". */
 typedef struct mr_new_file mr_new_file;
 
 mr_new_file *mr_new_file_create(const char *path, mr_error *err);
+/* Always under the temporary name. */
+mr_new_file *mr_new_file_create_named(const char *path, mr_error *err);
+/* Claims the disk space now, where the file system can, so that a long job does not fail at its end. */
+bool mr_new_file_reserve(mr_new_file *file, uint64_t bytes, mr_error *err);
 bool mr_new_file_write(mr_new_file *file, const void *bytes, size_t size, mr_error *err);
 /* Flushes to disk and renames. */
 bool mr_new_file_commit(mr_new_file *file, mr_error *err);
 /* Removes what was written, unless it was committed. */
 void mr_new_file_destroy(mr_new_file *file);
+
+/* Makes SIGINT, SIGTERM and SIGHUP remove the newest temporary file before they end the process. For a
+ * command that writes one file at a time, on the thread that takes signals. */
+void mr_new_file_remove_on_signals(void);
 
 /* Removes the temporary files that killed writers of `path` left. No other may be writing it now. */
 void mr_new_file_remove_leftovers(const char *path);

@@ -36,7 +36,7 @@ mr_progress *mr_progress_create(const char *label, mr_progress_unit unit, int64_
     return progress;
 }
 
-static void add_bytes(mr_buf *out, double bytes) {
+void mr_progress_add_bytes(mr_buf *out, double bytes) {
     static const char *const units[] = {"B", "kB", "MB", "GB", "TB"};
     size_t unit = 0;
     for (; bytes >= 1000 && unit + 1 < MR_COUNT(units); unit++) bytes /= 1000;
@@ -65,13 +65,13 @@ void mr_progress_describe(const mr_progress *progress, int64_t elapsed_ms, mr_bu
 
     if (has_total) mr_buf_printf(out, "%d%% ", (int)(share_done(progress) * 100));
     if (progress->unit == MR_PROGRESS_BYTES) {
-        add_bytes(out, (double)progress->done);
+        mr_progress_add_bytes(out, (double)progress->done);
         if (has_total) {
             mr_buf_add_text(out, "/");
-            add_bytes(out, (double)progress->total);
+            mr_progress_add_bytes(out, (double)progress->total);
         }
         mr_buf_add_text(out, ", ");
-        add_bytes(out, rate);
+        mr_progress_add_bytes(out, rate);
         mr_buf_add_text(out, "/s");
     } else {
         mr_buf_printf(out, "%" PRId64, progress->done);

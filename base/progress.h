@@ -25,5 +25,8 @@ MR_PRINTF(2) void mr_progress_set_suffix(mr_progress *progress, const char *form
 /* Wipes the line from a terminal, so that other output can take its place. An update brings it back. */
 void mr_progress_clear(mr_progress *progress);
 
+/* Appends a size as people read it: "4.7 GB". */
+void mr_progress_add_bytes(mr_buf *out, double bytes);
+
 /* The figures after `elapsed_ms`: "25% 250/1000 rows, 12.5 rows/s, 1m00s left, 3 failed". */
 void mr_progress_describe(const mr_progress *progress, int64_t elapsed_ms, mr_buf *out);

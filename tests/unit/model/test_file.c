@@ -1,4 +1,6 @@
+#include <signal.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "tests/unit/model/scratch.h"
 
@@ -44,8 +46,11 @@ static void folders_are_made_unless_a_file_is_in_the_way(void **state) {
 static void the_old_content_stays_until_the_new_is_committed(void **state) {
     (void)state;
     assert_true(mr_file_make_folders("new", &err) && mr_file_write("new/file", MR_STR("old"), &err));
-    for (int commit = 0; commit <= 1; commit++) {
-        mr_new_file *file = mr_new_file_create("new/file", &err);
+    for (int trial = 0; trial < 4; trial++) {
+        bool commit = trial % 2;
+        put_file("new/file", MR_STR("old"));
+        mr_new_file *file = (trial < 2 ? mr_new_file_create : mr_new_file_create_named)("new/file", &err);
+        assert_true(mr_new_file_reserve(file, 5, &err));
         assert_true(mr_new_file_write(file, "fresh", 5, &err));
         assert_holds("new/file", "old");
         if (commit) assert_true(mr_new_file_commit(file, &err));
@@ -67,13 +72,41 @@ static void a_new_file_replaces_no_pipe_or_link(void **state) {
 static void only_a_files_own_leftovers_are_removed(void **state) {
     (void)state;
     assert_true(mr_file_make_folders("left", &err));
-    mr_new_file *own = mr_new_file_create("left/a", &err), *other = mr_new_file_create("left/ab", &err);
+    mr_new_file *own = mr_new_file_create_named("left/a", &err),
+                *other = mr_new_file_create_named("left/ab", &err);
     put_file("left/a.notes.tmp", MR_STR(""));
     mr_new_file_remove_leftovers("left/a");
     assert_int_equal(count_entries("left"), 2);
     assert_false(mr_new_file_commit(own, &err));
     mr_new_file_destroy(own);
     mr_new_file_destroy(other);
+}
+
+static void a_signal_removes_a_named_temporary_file(void **state) {
+    (void)state;
+    assert_true(mr_file_make_folders("signal", &err));
+    pid_t child = fork();
+    if (child == 0) {
+        mr_new_file_remove_on_signals();
+        if (mr_new_file_create_named("signal/file", &err) && count_entries("signal") == 1)
+            (void)raise(SIGTERM);
+        _exit(1);
+    }
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM);
+    assert_int_equal(count_entries("signal"), 0);
+}
+
+static void a_name_that_cannot_be_used_fails_before_anything_is_written(void **state) {
+    (void)state;
+    char *long_name = mr_sprintf("%0250d", 1);
+    assert_null(mr_new_file_create(long_name, &err));
+    assert_contains(err.message, "too long");
+    assert_null(mr_new_file_create("absent/file", &err));
+    assert_null(mr_new_file_create("absent/", &err));
+    assert_null(mr_new_file_create("", &err));
+    free(long_name);
 }
 
 int main(void) {
@@ -83,6 +116,8 @@ int main(void) {
         cmocka_unit_test(folders_are_made_unless_a_file_is_in_the_way),
         cmocka_unit_test(the_old_content_stays_until_the_new_is_committed),
         cmocka_unit_test(a_new_file_replaces_no_pipe_or_link),
+        cmocka_unit_test(a_signal_removes_a_named_temporary_file),
+        cmocka_unit_test(a_name_that_cannot_be_used_fails_before_anything_is_written),
         cmocka_unit_test(only_a_files_own_leftovers_are_removed),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
