@@ -10,10 +10,12 @@ static int run(int argc, char **argv) {
     mr_model_flags flags = {0};
     mr_flag_group group = mr_model_flag_group(&flags);
     int status = MR_EXIT_OK;
-    if (!mr_flags_parse(&mr_command_pull, argc, argv, &group, 1, NULL, &status)) return status;
+    const char *operand = NULL;
+    if (!mr_flags_parse(&mr_command_pull, argc, argv, &group, 1, &operand, &status)) return status;
 
     mr_error err;
-    char *path = mr_model_flags_pull(&flags, &err);
+    char *path =
+        mr_model_flags_take_operand(&flags, operand, &err) ? mr_model_flags_pull(&flags, &err) : NULL;
     mr_gguf *gguf = path ? mr_gguf_open(path, &err) : NULL;
     bool ok =
         gguf && ((puts(path) >= 0 && fflush(stdout) == 0) || mr_file_fail(&err, "write", "standard output"));
@@ -25,8 +27,10 @@ static int run(int argc, char **argv) {
 const mr_command mr_command_pull = {
     .name = "pull",
     .summary = "download and convert a model ahead of time, and print its GGUF file's path",
-    .arguments = "-m MODEL",
-    .examples = "millrace pull -m HuggingFaceTB/SmolLM2-135M-Instruct\n"
+    .arguments = "MODEL",
+    .examples = "millrace pull HuggingFaceTB/SmolLM2-135M-Instruct\n"
+                "millrace pull Qwen/Qwen2.5-0.5B-Instruct-GGUF:Q4_K_M\n"
                 "millrace pull -m ./my-model --quant q4_0\n",
+    .max_operands = 1,
     .run = run,
 };

@@ -15,14 +15,9 @@ typedef struct {
 typedef struct {
     mr_convert_plan *plan;
     const mr_safetensors *weights;
+    int head_size;
     mr_error *err;
 } planner;
-
-static mr_type fitting_type(mr_type type, const mr_safetensor *source) {
-    if (source->rows == 1) return MR_TYPE_F32;
-    if (type == MR_TYPE_Q6_K && source->columns % mr_type_find(type)->block_values != 0) type = MR_TYPE_Q8_0;
-    return source->columns % mr_type_find(type)->block_values == 0 ? type : MR_TYPE_F16;
-}
 
 static const mr_safetensor *find_source(const planner *p, const char *name, int rows, int columns) {
     const mr_safetensor *source = mr_safetensors_find(p->weights, name);
@@ -38,7 +33,7 @@ static const mr_safetensor *find_source(const planner *p, const char *name, int 
 }
 
 /* `layer` is -1 outside the layers. */
-static bool add_tensor(const planner *p, int layer, const module *m, bool is_bias, mr_type type) {
+static bool add_tensor(const planner *p, int layer, const module *m, bool is_bias) {
     const char *part = is_bias ? "bias" : "weight";
     char *from = layer < 0 ? mr_sprintf("%s.%s", m->from, part)
                            : mr_sprintf("model.layers.%d.%s.%s", layer, m->from, part);
@@ -50,17 +45,18 @@ static bool add_tensor(const planner *p, int layer, const module *m, bool is_bia
     plan->steps[plan->count++] = (mr_convert_step){
         .source = source,
         .name = layer < 0 ? mr_sprintf("%s.%s", m->to, part) : mr_sprintf("blk.%d.%s.%s", layer, m->to, part),
-        .type = fitting_type(type, source),
-        .interleave = m->interleave,
+        .rows = source->rows,
+        .columns = source->columns,
+        .head_size = m->interleave ? p->head_size : 0,
     };
     return true;
 }
 
-static bool add_module(const planner *p, int layer, const module *m, mr_type type) {
-    return add_tensor(p, layer, m, false, type) && (!m->has_bias || add_tensor(p, layer, m, true, type));
+static bool add_module(const planner *p, int layer, const module *m) {
+    return add_tensor(p, layer, m, false) && (!m->has_bias || add_tensor(p, layer, m, true));
 }
 
-static bool add_layers(const planner *p, const mr_hf_config *c, mr_type type) {
+static bool add_layers(const planner *p, const mr_hf_config *c) {
     int q_width = c->n_heads * c->head_size, kv_width = c->n_kv_heads * c->head_size;
     const module modules[] = {
         {"input_layernorm", "attn_norm", 1, c->width, false, false},
@@ -75,7 +71,7 @@ static bool add_layers(const planner *p, const mr_hf_config *c, mr_type type) {
     };
     for (int layer = 0; layer < c->n_layers; layer++) {
         for (size_t i = 0; i < MR_COUNT(modules); i++) {
-            if (!add_module(p, layer, &modules[i], type)) return false;
+            if (!add_module(p, layer, &modules[i])) return false;
         }
     }
     return true;
@@ -87,7 +83,9 @@ static bool check_all_used(const planner *p) {
     size_t count = 0, first = 0;
     const mr_safetensor *all = mr_safetensors_list(p->weights, &count);
     bool *used = mr_alloc(count, sizeof *used);
-    for (size_t i = 0; i < p->plan->count; i++) used[p->plan->steps[i].source - all] = true;
+    for (size_t i = 0; i < p->plan->count; i++) {
+        if (p->plan->steps[i].source) used[p->plan->steps[i].source - all] = true;
+    }
     while (first < count && (used[first] || strstr(all[first].name, ".rotary_emb.inv_freq"))) first++;
     free(used);
     return first == count ||
@@ -95,21 +93,33 @@ static bool check_all_used(const planner *p) {
                    "tensor %s has no place in the Llama model that config.json describes", all[first].name);
 }
 
+static void add_rope_divisors(mr_convert_plan *plan, const mr_hf_config *config) {
+    int n_pairs = config->head_size / 2;
+    float *values = mr_alloc((size_t)n_pairs, sizeof *values);
+    for (int pair = 0; pair < n_pairs; pair++) values[pair] = mr_hf_config_rope_divisor(config, pair);
+    plan->steps = mr_grow(plan->steps, &plan->capacity, plan->count + 1, sizeof *plan->steps);
+    plan->steps[plan->count++] =
+        (mr_convert_step){mr_strdup("rope_freqs.weight"), 1, n_pairs, .values = values};
+}
+
 bool mr_convert_plan_make(mr_convert_plan *plan, const mr_hf_config *config, const mr_safetensors *weights,
-                          mr_type type, mr_type output_type, mr_error *err) {
-    const planner p = {plan, weights, err};
+                          mr_error *err) {
+    const planner p = {plan, weights, config->head_size, err};
+    if (config->rope == MR_HF_ROPE_LLAMA3) add_rope_divisors(plan, config);
     const module embedding = {"model.embed_tokens", "token_embd", config->n_vocabulary,
                               config->width,        false,        false};
     const module norm = {"model.norm", "output_norm", 1, config->width, false, false};
     const module output = {"lm_head", "output", config->n_vocabulary, config->width, false, false};
     bool has_output = !config->tied_output || mr_safetensors_find(weights, "lm_head.weight");
-    return add_module(&p, -1, &embedding, has_output ? type : output_type) && add_layers(&p, config, type) &&
-           add_module(&p, -1, &norm, type) && (!has_output || add_module(&p, -1, &output, output_type)) &&
-           check_all_used(&p);
+    return add_module(&p, -1, &embedding) && add_layers(&p, config) && add_module(&p, -1, &norm) &&
+           (!has_output || add_module(&p, -1, &output)) && check_all_used(&p);
 }
 
 void mr_convert_plan_free(mr_convert_plan *plan) {
-    for (size_t i = 0; i < plan->count; i++) free(plan->steps[i].name);
+    for (size_t i = 0; i < plan->count; i++) {
+        free(plan->steps[i].name);
+        free(plan->steps[i].values);
+    }
     free(plan->steps);
     *plan = (mr_convert_plan){0};
 }

@@ -5,11 +5,15 @@
 #include "engine/model/safetensors.h"
 
 typedef struct {
-    const mr_safetensor *source;
-    char *name;
-    mr_type type;
-    /* Q and K: RoPE pairs output i of a head with i + n/2 in the source, and 2i with 2i + 1 in GGUF. */
-    bool interleave;
+    char *name;                  /* in GGUF */
+    int64_t rows, columns;       /* as written; a vector has one row */
+    const mr_safetensor *source; /* NULL where `values` holds the tensor */
+    float *values;               /* computed from the config */
+    /* Not 0 for Llama's Q and K, whose heads have this many rows (or values, in a bias): RoPE pairs output i
+     * of a head with i + n/2 in the source, and 2i with 2i + 1 in GGUF. */
+    int head_size;
+    bool transpose; /* the source is columns by rows */
+    float add;      /* to every value */
 } mr_convert_step;
 
 /* Starts as {0}. */
@@ -18,8 +22,7 @@ typedef struct {
     size_t count, capacity;
 } mr_convert_plan;
 
-/* Matrices get `type`, and the one that gives the logits `output_type`, where their rows are whole blocks of
- * it. Fails unless the weights are exactly those that the config calls for. */
+/* Fails unless the weights are exactly those that the config calls for. */
 bool mr_convert_plan_make(mr_convert_plan *plan, const mr_hf_config *config, const mr_safetensors *weights,
-                          mr_type type, mr_type output_type, mr_error *err);
+                          mr_error *err);
 void mr_convert_plan_free(mr_convert_plan *plan);

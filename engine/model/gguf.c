@@ -29,14 +29,15 @@ static bool skip(parser *p, uint64_t count, size_t item_bytes) {
     }
     p->at += count * item_bytes;
     if (p->at <= gguf->header.size) return true;
-    if (p->at > gguf->file_bytes) {
+    if (p->at > gguf->parts->bytes) {
         return mr_fail(p->err, MR_BAD_INPUT,
                        "the file is cut off: it ends in its header, after %" PRIu64
                        " bytes; download it again",
-                       gguf->file_bytes);
+                       gguf->parts->bytes);
     }
-    size_t loaded = gguf->header.size, size = MR_MIN(p->at + READ_AHEAD_BYTES, gguf->file_bytes) - loaded;
-    return mr_file_read_at(gguf->fd, "the file", loaded, size, mr_buf_extend(&gguf->header, size), p->err);
+    size_t loaded = gguf->header.size, size = MR_MIN(p->at + READ_AHEAD_BYTES, gguf->parts->bytes) - loaded;
+    return mr_file_read_at(gguf->parts->fd, "the file", loaded, size, mr_buf_extend(&gguf->header, size),
+                           p->err);
 }
 
 static bool take(parser *p, void *value, size_t size) {
@@ -58,14 +59,19 @@ static char *take_name(parser *p) {
     return NULL;
 }
 
-static bool check_magic(const mr_gguf *gguf, mr_error *err) {
-    char bytes[MR_WRONG_FILE_HEAD_BYTES];
-    mr_str head = {bytes, MR_MIN(sizeof bytes, gguf->file_bytes)};
-    if (!mr_file_read_at(gguf->fd, "the file", 0, head.size, bytes, err)) return false;
-    if (head.size && memcmp(bytes, MR_GGUF_MAGIC, MR_MIN(head.size, strlen(MR_GGUF_MAGIC))) == 0) return true;
+bool mr_gguf_check_start(mr_str head, mr_error *err) {
+    if (head.size && memcmp(head.data, MR_GGUF_MAGIC, MR_MIN(head.size, strlen(MR_GGUF_MAGIC))) == 0)
+        return true;
     const char *description = mr_wrong_file_describe(head);
     if (description) return mr_fail(err, MR_BAD_INPUT, "not a GGUF file: it is %s", description);
     return mr_fail(err, MR_BAD_INPUT, "not a GGUF file: it does not start with \"" MR_GGUF_MAGIC "\"");
+}
+
+static bool check_magic(const mr_gguf *gguf, mr_error *err) {
+    char bytes[MR_WRONG_FILE_HEAD_BYTES];
+    mr_str head = {bytes, MR_MIN(sizeof bytes, gguf->parts->bytes)};
+    return mr_file_read_at(gguf->parts->fd, "the file", 0, head.size, bytes, err) &&
+           mr_gguf_check_start(head, err);
 }
 
 static bool check_version(uint32_t version, mr_error *err) {
@@ -121,19 +127,11 @@ static bool parse_key(parser *p, mr_gguf_key *key) {
 static bool parse_keys(parser *p) {
     mr_gguf *gguf = p->gguf;
     for (size_t i = 0; i < gguf->n_keys; i++) {
+        gguf->keys[i].start = p->at;
         if (!parse_key(p, &gguf->keys[i])) return false;
+        gguf->keys[i].end = p->at;
     }
     return mr_names_sort(gguf->keys, gguf->n_keys, sizeof *gguf->keys, "keys", p->err);
-}
-
-static bool check_whole(const mr_gguf *gguf, mr_error *err) {
-    int64_t n_parts = 1;
-    if (!mr_gguf_int(gguf, "split.count", &n_parts, err)) return false;
-    if (n_parts <= 1) return true;
-    return mr_fail(err, MR_BAD_INPUT,
-                   "the file is one of %" PRId64 " parts of a split model, which is not supported: "
-                   "join them with `llama-gguf-split --merge`",
-                   n_parts);
 }
 
 /* ---- Tensors ---- */
@@ -149,8 +147,8 @@ static bool refuse_type(const char *tensor, uint32_t id, mr_error *err) {
     const char *name = id < MR_COUNT(names) && names[id] ? names[id] : "unknown";
     return mr_fail(
         err, MR_BAD_INPUT,
-        "tensor %s has type %u (%s), which is not supported: use a Q4_0 or Q8_0 file of this model", tensor,
-        id, name);
+        "tensor %s has type %u (%s), which is not supported: use a Q4_K_M, Q4_0 or Q8_0 file of this model",
+        tensor, id, name);
 }
 
 static bool parse_shape(parser *p, mr_gguf_tensor *tensor) {
@@ -202,11 +200,11 @@ static bool place_tensors(mr_gguf *gguf, size_t header_bytes, mr_error *err) {
         tensor->offset += MR_ROUND_UP(header_bytes, (uint64_t)alignment);
         end = MR_MAX(end, tensor->offset + tensor->bytes);
     }
-    if (end <= gguf->file_bytes) return true;
+    if (end <= gguf->parts->bytes) return true;
     return mr_fail(err, MR_BAD_INPUT,
                    "the file is cut off: it has %" PRIu64 " bytes, but its tensors need %" PRIu64
                    "; download it again",
-                   gguf->file_bytes, end);
+                   gguf->parts->bytes, end);
 }
 
 static int compare_offsets(const void *a, const void *b) {
@@ -239,14 +237,15 @@ static bool parse_tensors(parser *p) {
 
 /* ---- The open file ---- */
 
-mr_gguf *mr_gguf_open(const char *path, mr_error *err) {
+mr_gguf *mr_gguf_open_part(const char *path, mr_error *err) {
     mr_gguf *gguf = mr_alloc(1, sizeof *gguf);
-    gguf->path = mr_strdup(path);
-    gguf->fd = mr_file_open(path, &gguf->file_bytes, err);
-    if (gguf->fd >= 0) {
+    gguf->parts = mr_alloc(1, sizeof *gguf->parts);
+    gguf->n_parts = 1;
+    gguf->parts->path = mr_strdup(path);
+    gguf->parts->fd = mr_file_open(path, &gguf->parts->bytes, err);
+    if (gguf->parts->fd >= 0) {
         parser p = {.gguf = gguf, .err = err};
-        if (check_magic(gguf, err) && parse_preamble(&p) && parse_keys(&p) && check_whole(gguf, err) &&
-            parse_tensors(&p)) {
+        if (check_magic(gguf, err) && parse_preamble(&p) && parse_keys(&p) && parse_tensors(&p)) {
             return gguf;
         }
         mr_error_prefix(err, "%s", path);
@@ -257,14 +256,17 @@ mr_gguf *mr_gguf_open(const char *path, mr_error *err) {
 
 void mr_gguf_close(mr_gguf *gguf) {
     if (!gguf) return;
-    if (gguf->fd >= 0) close(gguf->fd);
+    for (int i = 0; i < gguf->n_parts; i++) {
+        if (gguf->parts[i].fd >= 0) close(gguf->parts[i].fd);
+        free(gguf->parts[i].path);
+    }
     for (size_t i = 0; i < gguf->n_keys; i++) free(gguf->keys[i].name);
     for (size_t i = 0; i < gguf->n_tensors; i++) free((void *)gguf->tensors[i].name);
     free(gguf->keys);
     free(gguf->tensors);
     free(gguf->index);
     mr_buf_free(&gguf->header);
-    free(gguf->path);
+    free(gguf->parts);
     free(gguf);
 }
 
@@ -281,11 +283,17 @@ const mr_gguf_tensor *mr_gguf_tensor_find(const mr_gguf *gguf, const char *name)
     return found ? found->tensor : NULL;
 }
 
+mr_file_place mr_gguf_place(const mr_gguf *gguf, const mr_gguf_tensor *tensor) {
+    const mr_gguf_part *part = &gguf->parts[tensor->part];
+    return (mr_file_place){part->fd, part->path, tensor->offset};
+}
+
 bool mr_gguf_read(const mr_gguf *gguf, const mr_gguf_tensor *tensor, uint64_t offset, size_t size, void *out,
                   mr_error *err) {
+    mr_file_place place = mr_gguf_place(gguf, tensor);
     if (offset > tensor->bytes || size > tensor->bytes - offset) {
-        return mr_fail(err, MR_BAD_INPUT, "%s: tensor %s is smaller than the model needs", gguf->path,
+        return mr_fail(err, MR_BAD_INPUT, "%s: tensor %s is smaller than the model needs", place.path,
                        tensor->name);
     }
-    return mr_file_read_at(gguf->fd, gguf->path, tensor->offset + offset, size, out, err);
+    return mr_file_read_at(place.fd, place.path, place.offset + offset, size, out, err);
 }

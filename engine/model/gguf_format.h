@@ -41,14 +41,15 @@ static inline size_t mr_gguf_kind_bytes(mr_gguf_kind kind) {
     return bytes[kind];
 }
 
-/* ---- An open file: gguf.c checks and fills it, and gguf_values.c reads its keys ---- */
+/* ---- An open file: gguf.c checks and fills it, gguf_split.c joins parts, gguf_values.c reads keys ---- */
 
 typedef struct {
     char *name;
     mr_gguf_kind kind; /* of the items, for an array */
     bool is_array;
-    size_t count; /* 1 unless an array */
-    size_t at;    /* where the first value lies in the header */
+    size_t count;      /* 1 unless an array */
+    size_t at;         /* where the first value lies in the header */
+    size_t start, end; /* of the whole entry there */
 } mr_gguf_key;
 
 typedef struct {
@@ -56,10 +57,15 @@ typedef struct {
     const mr_gguf_tensor *tensor;
 } mr_gguf_entry;
 
-struct mr_gguf {
+typedef struct {
     char *path;
     int fd;
-    uint64_t file_bytes;
+    uint64_t bytes;
+} mr_gguf_part;
+
+struct mr_gguf {
+    mr_gguf_part *parts;
+    int n_parts;
     mr_buf header;
     mr_gguf_key *keys; /* sorted by name */
     size_t n_keys;
@@ -67,3 +73,8 @@ struct mr_gguf {
     mr_gguf_entry *index;    /* sorted by name */
     size_t n_tensors;
 };
+
+/* One file by itself, whether or not it is a part of a split model. */
+mr_gguf *mr_gguf_open_part(const char *path, mr_error *err);
+/* Whether a file's first MR_WRONG_FILE_HEAD_BYTES could be those of GGUF. If not, says what they are. */
+bool mr_gguf_check_start(mr_str head, mr_error *err);

@@ -124,3 +124,13 @@ bool mr_gguf_ints(const mr_gguf *gguf, const char *key, int32_t **values, size_t
     *count = found->count;
     return true;
 }
+
+bool mr_gguf_floats(const mr_gguf *gguf, const char *key, float **values, size_t *count, mr_error *err) {
+    const mr_gguf_key *found = find(gguf, key);
+    if (!found) return true;
+    if (!found->is_array || found->kind != MR_GGUF_F32) return wrong_kind(found, "a 32-bit float array", err);
+    *values = mr_alloc(found->count, sizeof **values);
+    *count = found->count;
+    memcpy(*values, gguf->header.data + found->at, found->count * sizeof **values);
+    return true;
+}

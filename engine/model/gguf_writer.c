@@ -1,5 +1,7 @@
 #include "engine/model/gguf_writer.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/file.h"
 #include "engine/model/gguf_format.h"
@@ -83,6 +85,33 @@ void mr_gguf_put_ints(mr_gguf_writer *writer, const char *key, const int32_t *va
     mr_buf_add(start_array(writer, key, MR_GGUF_I32, count), values, count * sizeof *values);
 }
 
+void mr_gguf_put_floats(mr_gguf_writer *writer, const char *key, const float *values, size_t count) {
+    mr_buf_add(start_array(writer, key, MR_GGUF_F32, count), values, count * sizeof *values);
+}
+
+static bool starts_with_any(const char *name, const char *const *starts) {
+    while (*starts && strncmp(name, *starts, strlen(*starts)) != 0) starts++;
+    return *starts != NULL;
+}
+
+static int compare_places(const void *a, const void *b) {
+    size_t left = ((const mr_gguf_key *)a)->start, right = ((const mr_gguf_key *)b)->start;
+    return (left > right) - (left < right);
+}
+
+void mr_gguf_put_keys_of(mr_gguf_writer *writer, const mr_gguf *gguf, const char *const *dropped) {
+    static const char *const layout[] = {"general.alignment", "split.", NULL};
+    mr_gguf_key *keys = mr_alloc(gguf->n_keys, sizeof *keys);
+    memcpy(keys, gguf->keys, gguf->n_keys * sizeof *keys);
+    qsort(keys, gguf->n_keys, sizeof *keys, compare_places);
+    for (const mr_gguf_key *key = keys; key < keys + gguf->n_keys; key++) {
+        if (starts_with_any(key->name, layout) || starts_with_any(key->name, dropped)) continue;
+        mr_buf_add(&writer->keys, gguf->header.data + key->start, key->end - key->start);
+        writer->n_keys++;
+    }
+    free(keys);
+}
+
 void mr_gguf_put_tensor(mr_gguf_writer *writer, const char *name, mr_type type, int64_t columns,
                         int64_t rows) {
     mr_buf *out = &writer->shapes;
@@ -119,7 +148,10 @@ bool mr_gguf_writer_start(mr_gguf_writer *writer, const char *path, mr_error *er
     add_u32(&preamble, MR_GGUF_VERSION);
     add_u64(&preamble, writer->n_tensors);
     add_u64(&preamble, writer->n_keys);
-    bool ok = append(writer, preamble.data, preamble.size, err) &&
+    uint64_t header_bytes = preamble.size + writer->keys.size + writer->shapes.size;
+    uint64_t bytes = MR_ROUND_UP(header_bytes, MR_GGUF_ALIGNMENT) + writer->data_bytes;
+    bool ok = mr_new_file_reserve(writer->file, bytes, err) &&
+              append(writer, preamble.data, preamble.size, err) &&
               append(writer, writer->keys.data, writer->keys.size, err) &&
               append(writer, writer->shapes.data, writer->shapes.size, err) && align(writer, err);
     mr_buf_free(&preamble);

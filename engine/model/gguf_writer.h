@@ -7,8 +7,7 @@
 
 #include <stdint.h>
 
-#include "base/buf.h"
-#include "kernels/types.h"
+#include "engine/model/gguf.h"
 
 typedef struct mr_gguf_writer mr_gguf_writer;
 
@@ -23,11 +22,17 @@ void mr_gguf_put_bool(mr_gguf_writer *writer, const char *key, bool value);
 void mr_gguf_put_string(mr_gguf_writer *writer, const char *key, mr_str value);
 void mr_gguf_put_strings(mr_gguf_writer *writer, const char *key, const mr_str *values, size_t count);
 void mr_gguf_put_ints(mr_gguf_writer *writer, const char *key, const int32_t *values, size_t count);
+void mr_gguf_put_floats(mr_gguf_writer *writer, const char *key, const float *values, size_t count);
+
+/* The keys of an open file, in its order, but for those that start with one of `dropped`, which ends with
+ * NULL, and those that describe how that file is laid out. */
+void mr_gguf_put_keys_of(mr_gguf_writer *writer, const mr_gguf *gguf, const char *const *dropped);
 
 /* `columns` is a whole number of the type's blocks. One row makes a vector. */
 void mr_gguf_put_tensor(mr_gguf_writer *writer, const char *name, mr_type type, int64_t columns,
                         int64_t rows);
 
+/* Fails at once if the disk has no room for the whole file. */
 bool mr_gguf_writer_start(mr_gguf_writer *writer, const char *path, mr_error *err);
 
 /* The next bytes of the tensors, in pieces of any size. The writer adds the padding between tensors. */

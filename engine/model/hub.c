@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "engine/model/cache.h"
 #include "engine/model/hub_client.h"
 
 enum { SMALL_FILE_BYTES = 1 << 14, LOGGED_DOWNLOAD_BYTES = 10000000 };
@@ -16,6 +17,7 @@ struct mr_hub {
     char *repo, *revision;
     char *folder, *locks, *ref; /* paths */
     char *commit;
+    bool is_settled;         /* the commit is known to be the revision's */
     mr_hub_client *client;   /* made when first needed */
     const char *why_offline; /* NULL while the hub may be asked */
 };
@@ -51,16 +53,6 @@ bool mr_hub_is_commit(const char *text) {
 }
 
 /* ---- Settings ---- */
-
-const char *mr_setting(const char *variable) {
-    const char *value = getenv(variable);
-    return value && value[0] ? value : NULL;
-}
-
-char *mr_user_cache_folder(const char *name) {
-    if (mr_setting("XDG_CACHE_HOME")) return mr_sprintf("%s/%s", mr_setting("XDG_CACHE_HOME"), name);
-    return mr_setting("HOME") ? mr_sprintf("%s/.cache/%s", mr_setting("HOME"), name) : NULL;
-}
 
 /* The variable's path, or else `name` in the client's home. The client expands "~", which no shell does in a
  * container's settings. */
@@ -134,9 +126,11 @@ char *mr_hub_read_ref(const char *path) {
 }
 
 bool mr_hub_write_ref(const char *path, const char *commit, mr_error *err) {
-    char *old = mr_hub_read_ref(path);
-    bool unchanged = mr_str_is(mr_str_of(old), commit); /* then a read-only cache will do */
-    free(old);
+    mr_buf old = {0};
+    mr_error ignored;
+    bool unchanged =
+        mr_file_read(path, SMALL_FILE_BYTES, &old, &ignored) && mr_str_is(mr_buf_str(&old), commit);
+    mr_buf_free(&old);
     return unchanged || (mr_file_make_parent(path, err) && mr_file_write(path, mr_str_of(commit), err));
 }
 
@@ -157,7 +151,8 @@ mr_hub *mr_hub_open(const char *repo, const char *revision, mr_error *err) {
     hub->folder = mr_sprintf("%s/%s", cache, name);
     hub->locks = mr_sprintf("%s/.locks/%s", cache, name);
     hub->ref = mr_sprintf("%s/refs/%s", hub->folder, revision);
-    hub->commit = mr_hub_is_commit(revision) ? mr_strdup(revision) : mr_hub_read_ref(hub->ref);
+    hub->is_settled = mr_hub_is_commit(revision);
+    hub->commit = hub->is_settled ? mr_strdup(revision) : mr_hub_read_ref(hub->ref);
     hub->why_offline = is_offline() ? "HF_HUB_OFFLINE forbids downloads" : NULL;
     free(name);
     free(cache);
@@ -190,9 +185,9 @@ static bool not_cached(const mr_hub *hub, const char *name, mr_error *err) {
 
 static bool not_found(const mr_hub *hub, const char *name, mr_error *err) {
     bool is_config = strcmp(name, "config.json") == 0;
-    return mr_fail(err, MR_BAD_INPUT, "the hub has no %s at revision %s: check the names%s", name,
-                   hub->revision,
-                   is_config ? "; in a repository of GGUF files, choose one with --hf-file" : "");
+    return mr_fail(
+        err, MR_BAD_INPUT, "the hub has no %s at revision %s: check the names%s", name, hub->revision,
+        is_config ? "; in a repository of GGUF files, choose one with --hf-file or ORG/NAME:TYPE" : "");
 }
 
 static void set_commit(mr_hub *hub, const char *commit) {
@@ -200,23 +195,73 @@ static void set_commit(mr_hub *hub, const char *commit) {
     hub->commit = mr_strdup(commit);
 }
 
+/* With a commit in the cache, a hub that is down is not waited for as long. */
+static int count_tries(const mr_hub *hub) {
+    return hub->commit ? MR_MAX_DOWNLOAD_TRIES / 2 : MR_MAX_DOWNLOAD_TRIES;
+}
+
+static bool go_offline(mr_hub *hub, const mr_error *err) {
+    if (err->status != MR_UNAVAILABLE || !hub->commit) return false;
+    mr_log(MR_LOG_WARNING, "%s; using the cached commit %s of %s", err->message, hub->commit, hub->repo);
+    hub->why_offline = "the hub cannot be reached";
+    return true;
+}
+
 bool mr_hub_update(mr_hub *hub, const char *name, const char *fallback, mr_error *err) {
-    if (mr_hub_is_commit(hub->revision)) return true;
+    if (hub->is_settled) return true;
     if (fallback) set_commit(hub, fallback);
     if (hub->why_offline) return hub->commit || not_cached(hub, name, err);
     if (!connect_client(hub, err)) return false;
 
     mr_hub_file file;
-    int n_tries = hub->commit ? MR_MAX_DOWNLOAD_TRIES / 2 : MR_MAX_DOWNLOAD_TRIES;
-    if (!mr_hub_client_stat(hub->client, hub->revision, name, n_tries, &file, err)) {
-        if (err->status != MR_UNAVAILABLE || !hub->commit) return false;
-        mr_log(MR_LOG_WARNING, "%s; using the cached commit %s of %s", err->message, hub->commit, hub->repo);
-        hub->why_offline = "the hub cannot be reached";
-        return true;
+    if (!mr_hub_client_stat(hub->client, hub->revision, name, count_tries(hub), &file, err)) {
+        return go_offline(hub, err);
     }
     if (!file.exists) return not_found(hub, name, err);
     set_commit(hub, file.commit);
     return true;
+}
+
+bool mr_hub_list(mr_hub *hub, const char *fallback, json_t **names, mr_error *err) {
+    *names = NULL;
+    if (fallback && !hub->is_settled) set_commit(hub, fallback);
+    if (hub->why_offline) return hub->commit || not_cached(hub, "the model", err);
+    if (!connect_client(hub, err)) return false;
+
+    mr_hub_commit_id commit;
+    *names = mr_hub_client_list(hub->client, hub->revision, count_tries(hub), commit, err);
+    if (!*names) return go_offline(hub, err);
+    set_commit(hub, commit);
+    hub->is_settled = true;
+    return true;
+}
+
+static char *note_path(const mr_hub *hub, const char *tag) {
+    return mr_sprintf("%s/.chosen/%s/%s", hub->folder, hub->revision, tag);
+}
+
+char *mr_hub_recall(mr_hub *hub, const char *tag) {
+    char *path = note_path(hub, tag), *name = NULL;
+    mr_buf text = {0};
+    mr_error ignored; /* the hub is asked again */
+    if (mr_file_read(path, SMALL_FILE_BYTES, &text, &ignored) && text.size > MR_HUB_COMMIT_DIGITS) {
+        const char *rest = text.data + MR_HUB_COMMIT_DIGITS + 1;
+        text.data[MR_HUB_COMMIT_DIGITS] = '\0';
+        if (mr_hub_is_commit(text.data) && mr_hub_is_inner_path(rest)) name = mr_strdup(rest);
+    }
+    if (name) set_commit(hub, text.data);
+    mr_buf_free(&text);
+    free(path);
+    return name;
+}
+
+bool mr_hub_note(const mr_hub *hub, const char *tag, const char *name, mr_error *err) {
+    char *path = note_path(hub, tag), *note = name ? mr_sprintf("%s/%s", hub->commit, name) : NULL;
+    if (!note) unlink(path);
+    bool ok = !note || mr_hub_write_ref(path, note, err) || unwritable(err);
+    free(note);
+    free(path);
+    return ok;
 }
 
 bool mr_hub_remember(const mr_hub *hub, mr_error *err) {

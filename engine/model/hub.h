@@ -4,10 +4,13 @@
  *                       blobs/HASH
  *                       snapshots/COMMIT/PATH    links to a blob
  *                       .no_exist/COMMIT/PATH    marks a file that the commit lacks
+ *                       .chosen/REVISION/TAG     ours alone: "COMMIT/PATH" of the GGUF file that TAG picked
  *     .locks/models--ORG--NAME/HASH.lock
  *
  * The settings are that client's: HF_ENDPOINT, HF_TOKEN, HF_HOME, HF_HUB_CACHE, HF_HUB_OFFLINE. */
 #pragma once
+
+#include <jansson.h>
 
 #include "base/error.h"
 
@@ -23,12 +26,8 @@ bool mr_hub_is_commit(const char *text);
 
 /* The commit that the file at `path` holds, to release with free(), or NULL. */
 char *mr_hub_read_ref(const char *path);
+/* Leaves the file alone if it holds `commit` already, so that a read-only cache will do. */
 bool mr_hub_write_ref(const char *path, const char *commit, mr_error *err);
-
-/* $XDG_CACHE_HOME/<name> or ~/.cache/<name>, to release with free(). NULL with neither variable. */
-char *mr_user_cache_folder(const char *name);
-/* NULL where the variable is unset or empty. */
-const char *mr_setting(const char *variable);
 
 /* Makes no request. `repo` and `revision` have passed the checks above. */
 mr_hub *mr_hub_open(const char *repo, const char *revision, mr_error *err);
@@ -40,6 +39,15 @@ const char *mr_hub_commit(const mr_hub *hub);
 /* Asks for the revision's commit, by way of a file that it must have. If the hub is off limits or out of
  * reach, work goes on from the cache alone: at `fallback` if that is not NULL, or else the cache's commit. */
 bool mr_hub_update(mr_hub *hub, const char *name, const char *fallback, mr_error *err);
+
+/* The same by way of an array of the names of the commit's files. NULL in *names, and true, where work goes
+ * on from the cache alone. */
+bool mr_hub_list(mr_hub *hub, const char *fallback, json_t **names, mr_error *err);
+
+/* The file that mr_hub_note last saved for `tag`, to release with free(), or NULL. Moves to its commit. */
+char *mr_hub_recall(mr_hub *hub, const char *tag);
+/* A NULL `name` forgets it. `tag` is safe as a file's name. */
+bool mr_hub_note(const mr_hub *hub, const char *tag, const char *name, mr_error *err);
 
 /* These need a commit. The snapshot's path is to release with free(). */
 char *mr_hub_snapshot(const mr_hub *hub);

@@ -1,20 +1,10 @@
 #include "engine/model/hub_client.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <openssl/evp.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/http.h"
-#include "base/log.h"
-#include "base/progress.h"
-
-enum { FIRST_PAUSE_MS = 250, HASH_CHUNK_BYTES = 1 << 20 };
+#include "engine/model/download.h"
+#include "engine/model/json_file.h"
 
 struct mr_hub_client {
     mr_http *http;
@@ -66,8 +56,9 @@ static bool explain(const mr_hub_client *client, int status, mr_error *err) {
     const char *advice = client->token ? "check that your token (HF_TOKEN) is valid and has access"
                                        : "set HF_TOKEN to a token that has access";
     if (error_code_is(client, "GatedRepo")) {
-        return mr_fail(err, MR_BAD_INPUT, "the repository is gated: accept its terms on its page, and %s",
-                       advice);
+        return mr_fail(err, MR_BAD_INPUT,
+                       "the repository is gated: accept its terms on its page, huggingface.co/%s, and %s",
+                       client->repo, advice);
     }
     if (error_code_is(client, "RevisionNotFound")) {
         return mr_fail(err, MR_BAD_INPUT,
@@ -82,16 +73,18 @@ static bool explain(const mr_hub_client *client, int status, mr_error *err) {
                    "the hub answered HTTP %d", status);
 }
 
-/* After failure number `n_failures`: false to give up, or true once it is time to try again. */
-static bool wait_to_retry(const mr_hub_client *client, int n_failures, int n_tries, const mr_error *err) {
-    if (err->status != MR_UNAVAILABLE || n_failures >= n_tries) return false;
-    const char *retry_after = mr_http_header(client->http, "Retry-After");
-    unsigned long asked_s = retry_after ? strtoul(retry_after, NULL, 10) : 0;
-    int pause_ms =
-        MR_MAX(FIRST_PAUSE_MS << (n_failures - 1), (int)MR_MIN(asked_s, MR_MAX_RETRY_AFTER_S) * 1000);
-    mr_log(MR_LOG_WARNING, "%s; trying again in %.2f s", err->message, pause_ms / 1000.0);
-    mr_sleep_ms(pause_ms);
-    return true;
+static bool check_reply(void *client, int status, mr_error *err) {
+    return status / 100 == 2 || explain(client, status, err);
+}
+
+static bool send_request(mr_hub_client *client, const mr_http_request *request, int *status, mr_error *err) {
+    if (mr_http_send(client->http, request, status, err)) return true;
+    return err->status == MR_BAD_USAGE ? mr_fail_in(err, "HF_ENDPOINT") : false;
+}
+
+static bool check_commit(const char *revision, const char *commit, mr_error *err) {
+    return !mr_hub_is_hex(revision, MR_HUB_COMMIT_DIGITS) || strcmp(revision, commit) == 0 ||
+           mr_fail(err, MR_BAD_INPUT, "asked for commit %s, the hub answered with %s", revision, commit);
 }
 
 /* ---- Asking about a file ---- */
@@ -134,9 +127,7 @@ static bool stat_once(mr_hub_client *client, const char *url, mr_hub_file *file,
     mr_http_request request = {.url = url, .bearer_token = client->token, .final_header = "X-Linked-Size"};
     int status = 0;
     *file = (mr_hub_file){0};
-    if (!mr_http_send(client->http, &request, &status, err)) {
-        return err->status == MR_BAD_USAGE ? mr_fail_in(err, "HF_ENDPOINT") : false;
-    }
+    if (!send_request(client, &request, &status, err)) return false;
     if (status < 400) return parse_file(client, file, err);
     file->surely_absent = error_code_is(client, "EntryNotFound");
     return file->surely_absent || (status == 404 && !mr_http_header(client->http, "X-Error-Code")) ||
@@ -147,138 +138,74 @@ bool mr_hub_client_stat(mr_hub_client *client, const char *revision, const char 
                         mr_hub_file *file, mr_error *err) {
     char *url = file_url(client, revision, name);
     bool ok = stat_once(client, url, file, err);
-    for (int n_failures = 1; !ok && wait_to_retry(client, n_failures, n_tries, err); n_failures++) {
+    for (int n_failures = 1; !ok && mr_download_wait(client->http, n_failures, n_tries, err); n_failures++) {
         ok = stat_once(client, url, file, err);
     }
     free(url);
-    if (ok && file->exists && mr_hub_is_hex(revision, MR_HUB_COMMIT_DIGITS) &&
-        strcmp(revision, file->commit) != 0) {
-        return mr_fail(err, MR_BAD_INPUT, "asked for commit %s, the hub answered with %s", revision,
-                       file->commit);
+    return ok && (!file->exists || check_commit(revision, file->commit, err));
+}
+
+/* ---- Listing ---- */
+
+static bool take_listing(void *context, int status, mr_str bytes, mr_error *err) {
+    (void)status;
+    mr_buf *text = context;
+    mr_buf_add_str(text, bytes);
+    return text->size <= MR_MAX_MODEL_JSON_BYTES ||
+           mr_fail(err, MR_BAD_INPUT, "the list of its files is over %d MiB", MR_MAX_MODEL_JSON_BYTES >> 20);
+}
+
+static json_t *list_once(mr_hub_client *client, const char *url, mr_error *err) {
+    mr_buf text = {0};
+    mr_http_request request = {url, client->token, .on_body = take_listing, .context = &text};
+    int status = 0;
+    json_t *reply = NULL;
+    if (send_request(client, &request, &status, err) && check_reply(client, status, err)) {
+        reply = mr_json_file_parse(mr_buf_str(&text), err);
+        if (!reply) mr_error_prefix(err, "the list of its files");
     }
-    return ok;
+    mr_buf_free(&text);
+    return reply;
+}
+
+json_t *mr_hub_client_list(mr_hub_client *client, const char *revision, int n_tries, mr_hub_commit_id commit,
+                           mr_error *err) {
+    mr_buf url = {0};
+    mr_buf_printf(&url, "%s/api/models/%s/revision/", client->endpoint, client->repo);
+    mr_http_add_segment(&url, mr_str_of(revision));
+    json_t *reply = list_once(client, url.data, err), *names = NULL;
+    for (int n_failures = 1; !reply && mr_download_wait(client->http, n_failures, n_tries, err);
+         n_failures++) {
+        reply = list_once(client, url.data, err);
+    }
+    mr_buf_free(&url);
+    if (!reply) return NULL;
+
+    const char *given = json_string_value(json_object_get(reply, "sha"));
+    const json_t *files = json_object_get(reply, "siblings");
+    if (!mr_hub_is_hex(given, MR_HUB_COMMIT_DIGITS) || !json_is_array(files)) {
+        mr_error_set(err, MR_BAD_INPUT,
+                     "the reply has no valid list of files: check that HF_ENDPOINT is a model hub");
+    } else if (check_commit(revision, given, err)) {
+        memcpy(commit, given, sizeof(mr_hub_commit_id));
+        names = json_array();
+        for (size_t i = 0; i < json_array_size(files); i++) {
+            json_t *name = json_object_get(json_array_get(files, i), "rfilename");
+            if (json_is_string(name)) json_array_append(names, name);
+        }
+    }
+    json_decref(reply);
+    return names;
 }
 
 /* ---- Downloading ---- */
 
-typedef struct {
-    mr_hub_client *client;
-    const mr_hub_file *file;
-    char *url, *path;
-    int fd; /* appends */
-    uint64_t have_bytes;
-    bool reply_is_new;
-    bool was_resumed; /* the bytes came in more than one reply */
-    mr_progress *progress;
-} download;
-
-static bool start_over(download *d, mr_error *err) {
-    d->have_bytes = 0;
-    d->was_resumed = false;
-    return ftruncate(d->fd, 0) == 0 || mr_file_fail(err, "write", d->path);
-}
-
-static bool take_bytes(void *context, int status, mr_str bytes, mr_error *err) {
-    download *d = context;
-    if (d->reply_is_new && status != 206 && !start_over(d, err)) return false;
-    d->reply_is_new = false;
-    if (bytes.size > d->file->bytes - d->have_bytes) {
-        return start_over(d, err) &&
-               mr_fail(err, MR_UNAVAILABLE, "the hub sent more bytes than it announced");
-    }
-    if (!mr_file_write_all(d->fd, d->path, bytes.data, bytes.size, err)) return false;
-    d->have_bytes += bytes.size;
-    mr_progress_update(d->progress, (int64_t)d->have_bytes);
-    return true;
-}
-
-static bool request_rest(download *d, mr_error *err) {
-    mr_http_request request = {.url = d->url,
-                               .bearer_token = d->client->token,
-                               .from_byte = d->have_bytes,
-                               .on_body = take_bytes,
-                               .context = d};
-    int status = 0;
-    d->reply_is_new = true;
-    d->was_resumed = d->have_bytes > 0;
-    if (!mr_http_send(d->client->http, &request, &status, err)) return false;
-    if (status / 100 != 2) return explain(d->client, status, err);
-    return d->have_bytes == d->file->bytes || mr_fail(err, MR_UNAVAILABLE, "the reply ended early");
-}
-
-static bool receive(download *d, mr_error *err) {
-    uint64_t most_bytes = d->have_bytes;
-    for (int n_failures = 1; d->have_bytes < d->file->bytes && !request_rest(d, err); n_failures++) {
-        if (d->have_bytes > most_bytes) n_failures = 1;
-        most_bytes = MR_MAX(most_bytes, d->have_bytes);
-        mr_progress_clear(d->progress);
-        if (!wait_to_retry(d->client, n_failures, MR_MAX_DOWNLOAD_TRIES, err)) return false;
-    }
-    return true;
-}
-
-/* Hashes what is on the disk, so that what earlier runs left is checked too. */
-static bool check_hash(const download *d, bool *matches, mr_error *err) {
-    bool is_git = strlen(d->file->hash) == MR_HUB_SHA1_DIGITS;
-    EVP_MD_CTX *hash = EVP_MD_CTX_new();
-    char *chunk = mr_alloc(HASH_CHUNK_BYTES, 1);
-    bool ok = (hash && EVP_DigestInit_ex(hash, is_git ? EVP_sha1() : EVP_sha256(), NULL)) ||
-              mr_fail(err, MR_SYSTEM, "OpenSSL does not offer %s", is_git ? "SHA-1" : "SHA-256");
-    if (ok && is_git) {
-        int size = snprintf(chunk, HASH_CHUNK_BYTES, "blob %" PRIu64, d->have_bytes);
-        EVP_DigestUpdate(hash, chunk, (size_t)size + 1); /* git hashes the NUL too */
-    }
-    for (uint64_t at = 0; ok && at < d->have_bytes; at += HASH_CHUNK_BYTES) {
-        size_t size = MR_MIN(d->have_bytes - at, HASH_CHUNK_BYTES);
-        ok = mr_file_read_at(d->fd, d->path, at, size, chunk, err);
-        EVP_DigestUpdate(hash, chunk, size);
-    }
-    unsigned char digest[EVP_MAX_MD_SIZE];
-    unsigned size = 0;
-    mr_buf hex = {0};
-    if (ok) EVP_DigestFinal_ex(hash, digest, &size);
-    for (unsigned i = 0; i < size; i++) mr_buf_printf(&hex, "%02x", digest[i]);
-    *matches = mr_str_is(mr_buf_str(&hex), d->file->hash);
-    mr_buf_free(&hex);
-    free(chunk);
-    EVP_MD_CTX_free(hash);
-    return ok;
-}
-
-/* A file that was pieced together gets a second chance, since the fault may be in an old piece. */
-static bool receive_checked(download *d, mr_error *err) {
-    for (bool is_first = true;; is_first = false) {
-        bool matches = false;
-        if (!receive(d, err) || !check_hash(d, &matches, err)) return false;
-        if (matches) return true;
-        if (!is_first || !d->was_resumed) break;
-        if (!start_over(d, err)) return false;
-    }
-    unlink(d->path);
-    return mr_fail(err, MR_BAD_INPUT,
-                   "the download does not have the hash that the hub gave, %s, and was "
-                   "discarded: try again, and check any proxy or mirror",
-                   d->file->hash);
-}
-
 bool mr_hub_client_download(mr_hub_client *client, const char *name, const mr_hub_file *file,
                             const char *path, mr_error *err) {
-    download d = {.client = client,
-                  .file = file,
-                  .url = file_url(client, file->commit, name),
-                  .path = mr_sprintf("%s.incomplete", path)};
-    d.fd = open(d.path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    bool ok = d.fd >= 0 || mr_file_fail(err, "write", d.path);
-    if (d.fd >= 0) {
-        d.have_bytes = (uint64_t)lseek(d.fd, 0, SEEK_END);
-        d.was_resumed = d.have_bytes > 0;
-        d.progress = mr_progress_create(name, MR_PROGRESS_BYTES, (int64_t)d.have_bytes, (int64_t)file->bytes);
-        ok = receive_checked(&d, err) &&
-             ((fsync(d.fd) == 0 && rename(d.path, path) == 0) || mr_file_fail(err, "write", path));
-        mr_progress_destroy(d.progress);
-        close(d.fd);
-    }
-    free(d.url);
-    free(d.path);
+    char *url = file_url(client, file->commit, name);
+    mr_download download = {client->http, url,        client->token, name,
+                            file->bytes,  file->hash, check_reply,   client};
+    bool ok = mr_download_run(&download, path, err);
+    free(url);
     return ok;
 }

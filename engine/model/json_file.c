@@ -1,5 +1,6 @@
 #include "engine/model/json_file.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -24,7 +25,10 @@ json_t *mr_json_file_parse(mr_str text, mr_error *err) {
     json_error_t error;
     json_t *root = json_loadb(text.data, text.size, JSON_DECODE_INT_AS_REAL | JSON_DECODE_ANY, &error);
     if (json_is_object(root)) return root;
-    const char *description = text.size && text.data[0] == '{' ? NULL : mr_wrong_file_describe(text);
+    size_t start = 0;
+    while (start < text.size && isspace((unsigned char)text.data[start])) start++;
+    const char *description =
+        start < text.size && text.data[start] == '{' ? NULL : mr_wrong_file_describe(text);
     if (root) {
         mr_error_set(err, MR_BAD_INPUT, "not a JSON object");
     } else if (description) {

@@ -4,12 +4,12 @@
 #include <math.h>
 
 #include "base/alloc.h"
-#include "kernels/half.h"
+#include "engine/model/quantize_blocks.h"
 
 #define F16_MAX 65504.0F
 #define BF16_MAX 0x1.FEp127F
 
-enum { BLOCK = 32, SUPER_BLOCK = 256, GROUP = 16, GROUPS = SUPER_BLOCK / GROUP };
+enum { BLOCK = 32 };
 
 void mr_widen(mr_type type, const void *in, size_t count, float *out) {
     if (type == MR_TYPE_F32) {
@@ -23,28 +23,10 @@ void mr_widen(mr_type type, const void *in, size_t count, float *out) {
     }
 }
 
-static void store_half(uint8_t *out, uint16_t half) {
-    memcpy(out, &half, sizeof half);
-}
-
 /* To nearest, ties to even. */
 static uint16_t float_to_bf16(float value) {
     uint32_t bits = mr_float_bits(value);
     return (uint16_t)((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
-}
-
-/* The first value of the largest magnitude, with its sign. */
-static float extreme(const float *values, int count) {
-    float found = 0;
-    for (int i = 0; i < count; i++) {
-        if (fabsf(values[i]) > fabsf(found)) found = values[i];
-    }
-    return found;
-}
-
-/* A scale whose reciprocal would overflow is zero as a half anyway. */
-static float reciprocal(float scale) {
-    return fabsf(scale) < FLT_MIN ? 0 : 1 / scale;
 }
 
 /* f16 d, i8 q[32]: a value is d q. */
@@ -65,65 +47,37 @@ static void quantize_q4_0(const float *in, uint8_t *out) {
     }
 }
 
-/* ---- Q6_K: u8 low[128], u8 high[64], i8 s[16], f16 d. Value i is d s[i / 16] (q - 32) ---- */
-
-/* The nearest level from -32 to 31. */
-static int level(float value, float inverse) {
-    float shifted = value * inverse + 32.5F;
-    return (int)MR_MAX(MR_MIN(shifted, 63.0F), 0.0F) - 32;
+/* u32 with bit i of it the fifth bit of q[i], then the nibbles as in Q4_0. */
+static void store_five_bits(const int *levels, uint8_t *out) {
+    uint32_t fifth = 0;
+    for (int i = 0; i < BLOCK; i++) fifth |= (uint32_t)(levels[i] >> 4) << i;
+    memcpy(out, &fifth, sizeof fifth);
+    for (int i = 0; i < BLOCK / 2; i++)
+        out[4 + i] = (uint8_t)((levels[i] & 15) | (levels[i + BLOCK / 2] & 15) << 4);
 }
 
-static float group_error(const float *in, float scale) {
-    float inverse = reciprocal(scale), sum = 0;
-    for (int i = 0; i < GROUP; i++) {
-        float error = in[i] - scale * (float)level(in[i], inverse);
-        sum += error * error;
-    }
-    return sum;
+/* f16 d, then five bits each: a value is d (q - 16). */
+static void quantize_q5_0(const float *in, uint8_t *out) {
+    float scale = extreme(in, BLOCK) / -16, inverse = reciprocal(scale);
+    int levels[BLOCK];
+    for (int i = 0; i < BLOCK; i++) levels[i] = MR_MIN((int)(in[i] * inverse + 16.5F), 31);
+    store_half(out, mr_float_to_f16(scale));
+    store_five_bits(levels, out + 2);
 }
 
-/* With only 16 values to a scale, a slightly coarser grid often happens to fit them better than the finest
- * one. Returns the best of the multiples of `unit` around `finest`. */
-static int choose_multiple(const float *in, float finest, float unit) {
-    enum { FINER = 2, COARSER = 12 };
-    int start = (int)MR_MIN(fabsf(finest * reciprocal(unit)), 127.0F), best = 0;
-    float least = INFINITY;
-    for (int size = MR_MAX(start - FINER, 0); size <= MR_MIN(start + COARSER, 127); size++) {
-        int multiple = finest < 0 ? -size : size;
-        float error = group_error(in, unit * (float)multiple);
-        if (error < least) {
-            least = error;
-            best = multiple;
-        }
+/* f16 d, f16 m, then five bits each: a value is d q + m. */
+static void quantize_q5_1(const float *in, uint8_t *out) {
+    float low = in[0], high = in[0];
+    for (int i = 1; i < BLOCK; i++) {
+        low = MR_MIN(in[i], low);
+        high = MR_MAX(in[i], high);
     }
-    return best;
-}
-
-static void quantize_q6_k(const float *in, uint8_t *out) {
-    uint8_t *low = out, *high = out + 128, *multiples = out + 192, *unit_at = out + 208;
-    float finest[GROUPS];
-    for (size_t g = 0; g < GROUPS; g++) finest[g] = extreme(in + g * GROUP, GROUP) / -32;
-
-    /* The half is rounded up, because the unit of small weights is subnormal, and rounding it down would clip
-     * them. 120 leaves the largest group room to be coarser. */
-    float wanted = fabsf(extreme(finest, GROUPS)) / 120;
-    uint16_t half = mr_float_to_f16(wanted);
-    if (mr_f16_to_float(half) < wanted) half++;
-    float unit = mr_f16_to_float(half);
-    store_half(unit_at, half);
-
-    memset(out, 0, 192);
-    for (size_t g = 0; g < GROUPS; g++) {
-        int multiple = choose_multiple(in + g * GROUP, finest[g], unit);
-        float inverse = reciprocal(unit * (float)multiple);
-        multiples[g] = (uint8_t)multiple;
-        for (size_t i = g * GROUP; i < (g + 1) * GROUP; i++) {
-            size_t side = i / 128, quarter = i / 32 % 4, lane = i % 32;
-            int q = level(in[i], inverse) + 32;
-            low[64 * side + 32 * (quarter % 2) + lane] |= (uint8_t)((q & 15) << 4 * (quarter / 2));
-            high[32 * side + lane] |= (uint8_t)((q >> 4) << 2 * quarter);
-        }
-    }
+    float scale = (high - low) / 31, inverse = reciprocal(scale);
+    int levels[BLOCK];
+    for (int i = 0; i < BLOCK; i++) levels[i] = (int)((in[i] - low) * inverse + 0.5F);
+    store_half(out, mr_float_to_f16(scale));
+    store_half(out + 2, mr_float_to_f16(low));
+    store_five_bits(levels, out + 4);
 }
 
 static bool all_within(const float *values, size_t count, float limit) {
@@ -144,7 +98,11 @@ bool mr_quantize(mr_type type, const float *in, size_t count, void *out) {
         case MR_TYPE_BF16: store_half(block, float_to_bf16(in[i])); break;
         case MR_TYPE_Q8_0: quantize_q8_0(in + i, block); break;
         case MR_TYPE_Q4_0: quantize_q4_0(in + i, block); break;
-        case MR_TYPE_Q6_K: quantize_q6_k(in + i, block); break;
+        case MR_TYPE_Q5_0: quantize_q5_0(in + i, block); break;
+        case MR_TYPE_Q5_1: quantize_q5_1(in + i, block); break;
+        case MR_TYPE_Q4_K: mr_quantize_q4_k(in + i, block); break;
+        case MR_TYPE_Q5_K: mr_quantize_q5_k(in + i, block); break;
+        case MR_TYPE_Q6_K: mr_quantize_q6_k(in + i, block); break;
         default: return false;
         }
     }

@@ -9,6 +9,6 @@
 /* `type` is F32, F16 or BF16. `in` may have any alignment. */
 void mr_widen(mr_type type, const void *in, size_t count, float *out);
 
-/* `type` is F32, F16, BF16, Q8_0, Q4_0 or Q6_K, and `count` a whole number of its blocks. False if a value is
+/* `type` is any but Q4_1 and IQ4_NL, and `count` a whole number of its blocks. False if a value is
  * not finite, or is beyond the range of the type or its scales. */
 bool mr_quantize(mr_type type, const float *in, size_t count, void *out);

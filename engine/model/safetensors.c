@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/file.h"
+#include "base/limits_files.h"
 #include "engine/model/json_file.h"
 #include "engine/model/names.h"
 #include "engine/model/wrong_file.h"
@@ -36,6 +36,9 @@ static bool collect_shards(json_t *map, json_t *shards, mr_error *err) {
         }
         json_object_set_new(shards, name, json_true());
     }
+    if (json_object_size(shards) > MR_MAX_MODEL_PARTS) {
+        return mr_fail(err, MR_BAD_INPUT, "%s names over %d files", MR_SAFETENSORS_INDEX, MR_MAX_MODEL_PARTS);
+    }
     return json_object_size(shards) ||
            mr_fail(err, MR_BAD_INPUT, "%s has no weight_map", MR_SAFETENSORS_INDEX);
 }
@@ -60,12 +63,12 @@ static bool read_header_size(shard_file *shard, uint64_t *size, mr_error *err) {
     mr_str head = {bytes, MR_MIN(sizeof bytes, shard->file_bytes)};
     if (!mr_file_read_at(shard->fd, "the file", 0, head.size, bytes, err)) return false;
     memcpy(size, bytes, sizeof *size);
-    if (head.size == 0 || *size > MR_MAX_MODEL_HEADER_BYTES) {
+    if (*size == 0 || *size > MR_MAX_MODEL_HEADER_BYTES) {
         const char *description = mr_wrong_file_describe(head);
         if (description && bytes[sizeof *size] != '{') {
             return mr_fail(err, MR_BAD_INPUT, "not a safetensors file: it is %s", description);
         }
-        return mr_fail(err, MR_BAD_INPUT, "not a safetensors file: its header runs past the limit of %d MiB",
+        return mr_fail(err, MR_BAD_INPUT, "not a safetensors file: its header is empty, or over %d MiB",
                        MR_MAX_MODEL_HEADER_BYTES >> 20);
     }
     shard->data_offset = sizeof *size + *size;
@@ -85,13 +88,17 @@ static json_t *read_header(shard_file *shard, mr_error *err) {
     return header;
 }
 
-static bool parse_type(const json_t *entry, mr_type *type, mr_error *err) {
+/* Checkpoints also hold masks and indices, which conversion passes over, so another type is no error yet. */
+static bool parse_type(const json_t *entry, mr_safetensor *tensor, mr_error *err) {
     static const mr_type types[] = {MR_TYPE_F32, MR_TYPE_F16, MR_TYPE_BF16};
+    const char *name = json_string_value(json_object_get(entry, "dtype"));
+    if (!name) return mr_json_refuse(entry, "dtype", err);
     for (size_t i = 0; i < MR_COUNT(types); i++) {
-        *type = types[i];
-        if (mr_json_member_is(entry, "dtype", mr_type_find(*type)->name)) return true;
+        tensor->type = types[i];
+        if (strcmp(name, mr_type_find(types[i])->name) == 0) return true;
     }
-    return mr_json_refuse(entry, "dtype", err);
+    tensor->unsupported_dtype = mr_strdup(name);
+    return true;
 }
 
 static bool parse_shape(const json_t *entry, mr_safetensor *tensor, mr_error *err) {
@@ -110,12 +117,14 @@ static bool parse_offsets(const json_t *entry, const shard_file *shard, mr_safet
                           mr_error *err) {
     const json_t *offsets = json_object_get(entry, "data_offsets");
     int64_t begin = 0, end = 0;
+    int64_t bytes = (int64_t)mr_type_row_bytes(tensor->type, (size_t)tensor->columns) * tensor->rows;
     if (!mr_json_whole(json_array_get(offsets, 0), MAX_OFFSET, &begin) ||
-        !mr_json_whole(json_array_get(offsets, 1), MAX_OFFSET, &end) ||
-        end - begin != (int64_t)mr_type_row_bytes(tensor->type, (size_t)tensor->columns) * tensor->rows) {
+        !mr_json_whole(json_array_get(offsets, 1), MAX_OFFSET, &end) || end < begin ||
+        (!tensor->unsupported_dtype && end - begin != bytes)) {
         return mr_fail(err, MR_BAD_INPUT, "the file is corrupt: data_offsets does not fit the shape");
     }
     tensor->offset = shard->data_offset + (uint64_t)begin;
+    tensor->bytes = (uint64_t)(end - begin);
     return shard->data_offset + (uint64_t)end <= shard->file_bytes || cut_off(shard, err);
 }
 
@@ -127,15 +136,31 @@ static bool add_tensors(mr_safetensors *weights, size_t shard, json_t *header, m
         if (weights->n_tensors == MR_MAX_MODEL_TENSORS) {
             return mr_fail(err, MR_BAD_INPUT, "the model has over %d tensors", MR_MAX_MODEL_TENSORS);
         }
-        mr_safetensor tensor = {.shard = shard};
-        if (!parse_type(entry, &tensor.type, err) || !parse_shape(entry, &tensor, err) ||
-            !parse_offsets(entry, &weights->shards[shard], &tensor, err)) {
+        weights->tensors =
+            mr_grow(weights->tensors, &weights->capacity, weights->n_tensors + 1, sizeof *weights->tensors);
+        mr_safetensor *tensor = &weights->tensors[weights->n_tensors++];
+        *tensor = (mr_safetensor){.name = mr_strdup(name), .shard = shard};
+        if (!parse_type(entry, tensor, err) || !parse_shape(entry, tensor, err) ||
+            !parse_offsets(entry, &weights->shards[shard], tensor, err)) {
             return mr_fail_in(err, "tensor %s", name);
         }
-        tensor.name = mr_strdup(name);
-        weights->tensors =
-            mr_grow(weights->tensors, &weights->capacity, weights->n_tensors + 1, sizeof tensor);
-        weights->tensors[weights->n_tensors++] = tensor;
+    }
+    return true;
+}
+
+static int compare_places(const void *a, const void *b) {
+    const mr_safetensor *left = a, *right = b;
+    if (left->offset != right->offset) return left->offset > right->offset ? 1 : -1;
+    return (left->bytes > right->bytes) - (left->bytes < right->bytes);
+}
+
+/* Tensors that shared bytes would let a small file fill a disk. */
+static bool check_apart(mr_safetensor *tensors, size_t count, mr_error *err) {
+    qsort(tensors, count, sizeof *tensors, compare_places);
+    for (size_t i = 1; i < count; i++) {
+        if (tensors[i - 1].offset + tensors[i - 1].bytes <= tensors[i].offset) continue;
+        return mr_fail(err, MR_BAD_INPUT, "the file is corrupt: tensors %s and %s overlap",
+                       tensors[i - 1].name, tensors[i].name);
     }
     return true;
 }
@@ -148,7 +173,9 @@ static bool add_shard(mr_safetensors *weights, const char *folder, const char *n
     shard->fd = mr_file_open(shard->path, &shard->file_bytes, err);
     if (shard->fd < 0) return false;
     json_t *header = read_header(shard, err);
-    bool ok = header && add_tensors(weights, index, header, err);
+    size_t first = weights->n_tensors;
+    bool ok = header && add_tensors(weights, index, header, err) &&
+              check_apart(weights->tensors + first, weights->n_tensors - first, err);
     json_decref(header);
     return ok || mr_fail_in(err, "%s", name);
 }
@@ -186,7 +213,10 @@ void mr_safetensors_close(mr_safetensors *weights) {
         if (weights->shards[i].fd >= 0) close(weights->shards[i].fd);
         free(weights->shards[i].path);
     }
-    for (size_t i = 0; i < weights->n_tensors; i++) free(weights->tensors[i].name);
+    for (size_t i = 0; i < weights->n_tensors; i++) {
+        free(weights->tensors[i].name);
+        free(weights->tensors[i].unsupported_dtype);
+    }
     free(weights->shards);
     free(weights->tensors);
     free(weights);
@@ -201,9 +231,7 @@ const mr_safetensor *mr_safetensors_find(const mr_safetensors *weights, const ch
     return mr_names_find(weights->tensors, weights->n_tensors, sizeof *weights->tensors, name);
 }
 
-bool mr_safetensors_read(const mr_safetensors *weights, const mr_safetensor *tensor, size_t first,
-                         size_t count, void *out, mr_error *err) {
+mr_file_place mr_safetensors_place(const mr_safetensors *weights, const mr_safetensor *tensor) {
     const shard_file *shard = &weights->shards[tensor->shard];
-    return mr_file_read_at(shard->fd, shard->path, tensor->offset + mr_type_row_bytes(tensor->type, first),
-                           mr_type_row_bytes(tensor->type, count), out, err);
+    return (mr_file_place){shard->fd, shard->path, tensor->offset};
 }

@@ -2,12 +2,12 @@
  *
  *     u64 size    {"name": {"dtype", "shape", "data_offsets": [begin, end]}, ...}    data
  *
- * Opening checks that each tensor is F32, F16 or BF16, and lies inside its file. */
+ * Opening checks that each tensor lies inside its file, and that no two overlap. */
 #pragma once
 
 #include <jansson.h>
 
-#include "base/error.h"
+#include "base/file.h"
 #include "kernels/types.h"
 
 #define MR_SAFETENSORS_FILE "model.safetensors"
@@ -17,11 +17,13 @@ typedef struct mr_safetensors mr_safetensors;
 
 typedef struct {
     char *name;
-    mr_type type;
-    int64_t columns; /* the last dimension */
-    int64_t rows;    /* the product of the others */
+    mr_type type;            /* F32, F16 or BF16, unless: */
+    char *unsupported_dtype; /* NULL, or the name of a type that cannot be read */
+    int64_t columns;         /* the last dimension */
+    int64_t rows;            /* the product of the others */
     size_t shard;
     uint64_t offset; /* from the start of the shard */
+    uint64_t bytes;
 } mr_safetensor;
 
 /* The shards that the folder's index names, as an object's keys. Each is a plain file name. */
@@ -35,6 +37,5 @@ const mr_safetensor *mr_safetensors_list(const mr_safetensors *weights, size_t *
 const mr_safetensor *mr_safetensors_find(const mr_safetensors *weights,
                                          const char *name); /* NULL if absent */
 
-/* Copies values `first` to `first + count - 1`, which the tensor must have, in the tensor's own type. */
-bool mr_safetensors_read(const mr_safetensors *weights, const mr_safetensor *tensor, size_t first,
-                         size_t count, void *out, mr_error *err);
+/* Where its bytes are, for as long as the weights are open. */
+mr_file_place mr_safetensors_place(const mr_safetensors *weights, const mr_safetensor *tensor);

@@ -1,5 +1,6 @@
 """Downloads and the two caches, against a stand-in hub on loopback."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import hf_folder
+from support import gguf_files, hf_folder
 from support import hub as stand_in
 from support.hub import REPO
 
@@ -126,7 +127,7 @@ def test_a_file_with_the_wrong_hash_is_never_kept(pull, hub, tmp_path, name):
 @pytest.mark.parametrize("source", ["variable", "file"])
 def test_the_token_goes_to_the_hub_and_not_to_its_storage(pull, hub, tmp_path, source):
     def redirect_within_the_hub_once(x):
-        if len(hub.exchanges) == 1:
+        if len(hub.exchanges) == 2:
             x.status, x.headers = 307, {"Location": f"/{REPO}/resolve/main/config.json"}
 
     hub.tamper = redirect_within_the_hub_once
@@ -179,6 +180,86 @@ def test_a_gguf_file_is_taken_as_it_is(pull, hub, folder, expected):
     hub.publish(folder)
     assert pull("--hf-file", "q8 #1/tiny.gguf").read_bytes() == expected
     assert pull("--hf-file", "q8 #1/tiny.gguf", HF_HUB_OFFLINE="1").read_bytes() == expected
+
+
+@pytest.fixture
+def publish_ggufs(hub, tmp_path, expected):
+    def publish(*names):
+        folder = tmp_path / f"ggufs-{len(hub.commits)}"
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(expected)
+        hub.publish(folder)
+        return folder
+
+    return publish
+
+
+def test_a_type_after_the_name_picks_a_gguf_file_as_in_llama_cpp(pull, publish_ggufs):
+    names = ["a-BF16.gguf", "a-Q4_0_4_4.gguf", "a.q4_0.gguf", "mmproj-F16.gguf", "t-F16.gguf", "t-Q8_0.gguf"]
+    publish_ggufs(*names, "t-Q4_K_M.gguf", "Q5_K_M/t.gguf", "config.json")
+    for tag, name in {":q4_k_m": "t-Q4_K_M", ":F16": "t-F16", ":Q4_0": "a.q4_0", "": "t-Q4_K_M"}.items():
+        assert pull(model=REPO + tag).stem == name
+    assert "no GGUF file of type Q6_K, only Q5_K_M/t.gguf, a-BF16.gguf" in pull(
+        model=f"{REPO}:Q6_K", status=1
+    )
+    assert pull("--hf-file", "t-F16.gguf", model=f"{REPO}:Q8_0").stem == "t-F16"
+    assert "comes a type" in pull(model=f"{REPO}:../x", status=2)
+    assert "--quant" in pull("--quant", "f16", model=f"{REPO}:Q8_0", status=2)
+    publish_ggufs(*names)
+    assert pull().stem == "t-Q8_0"
+    publish_ggufs("mmproj-F16.gguf", "only.gguf")
+    assert pull().stem == "only"
+    publish_ggufs("config.json", "pytorch_model.bin")
+    assert "no model.safetensors and no GGUF" in pull(status=1)
+
+
+def test_a_type_after_the_name_of_safetensors_converts_them(pull):
+    assert pull(model=f"{REPO}:Q4_K_M") == pull("--quant", "q4_k_m")
+    assert "converted to IQ4_XS" in pull(model=f"{REPO}:IQ4_XS", status=1)
+
+
+def test_a_chosen_file_needs_no_network_and_stays_at_its_commit(
+    millrace, environment, pull, hub, publish_ggufs
+):
+    publish_ggufs("t-Q8_0.gguf", "t-F16.gguf")
+    first = pull(model=f"{REPO}:Q8_0")
+    publish_ggufs("t-Q8_0.gguf", "t-F16.gguf")
+    pull(model=f"{REPO}:F16")
+    hub.exchanges.clear()
+    shown = subprocess.check_output([millrace, "info", "-hf", f"{REPO}:q8_0"], env=environment, text=True)
+    assert str(first) in shown
+    assert pull(model=f"{REPO}:Q8_0", HF_HUB_OFFLINE="1") == first
+    assert "no file of type IQ4_NL is cached" in pull(model=f"{REPO}:IQ4_NL", status=1, HF_HUB_OFFLINE="1")
+    assert not hub.exchanges
+    assert pull(model=f"{REPO}:Q8_0") != first
+
+
+def test_all_parts_of_a_split_model_are_fetched(pull, hub, folder, tmp_path):
+    (tmp_path / "split/Q8_0").mkdir(parents=True)
+    parts = gguf_files.split(pull(model=folder), tmp_path / "split/Q8_0/t-Q8_0.gguf", 8)
+    hub.publish(tmp_path / "split")
+    first = pull(model=f"{REPO}:Q8_0")
+    assert sorted(path.name for path in first.parent.iterdir()) == [part.name for part in parts]
+    (first.parent / parts[-1].name).resolve().unlink()
+    assert pull("--hf-file", f"Q8_0/{parts[1].name}") == first
+    assert [len(hub.downloads(f"Q8_0/{part.name}")) for part in parts] == [1, 1, 2]
+
+
+def test_a_mirror_that_lists_no_files_still_serves_safetensors(pull, hub, expected):
+    hub.tamper = lambda x: x.name or vars(x).update(status=404)
+    assert pull().read_bytes() == expected
+
+
+def test_listed_names_never_lead_out_of_the_cache(pull, hub):
+    listing = {"sha": hub.refs["main"], "siblings": [{"rfilename": "../../../x-Q8_0.gguf"}, {"rfilename": 7}]}
+    hub.tamper = lambda x: vars(x).update(body=json.dumps(listing).encode())
+    assert "no GGUF files" in pull(model=f"{REPO}:Q8_0", status=1)
+
+
+def test_convert_takes_a_repository(millrace, environment, expected, tmp_path):
+    subprocess.run([millrace, "convert", REPO, tmp_path / "out.gguf", "q8_0"], env=environment, check=True)
+    assert (tmp_path / "out.gguf").read_bytes() == expected
 
 
 def test_offline_uses_the_caches_and_makes_no_request(pull, hub, tmp_path):

@@ -1,10 +1,13 @@
 """A stand-in for the Hugging Face hub on loopback. Large files redirect to storage on a second port."""
 
 import hashlib
+import json
+import ssl
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote
@@ -44,7 +47,8 @@ class Hub:
         return [x for x in self.exchanges if x.method == "GET" and x.name == name and x.status != 302]
 
     def answer(self, method: str, path: str, request: dict[str, str], at_storage: bool) -> Exchange:
-        repo, _, rest = path[1:].partition("/resolve/")
+        is_listing = path.startswith("/api/models/")
+        repo, _, rest = path[12:].partition("/revision/") if is_listing else path[1:].partition("/resolve/")
         revision, _, name = (unquote(part) for part in rest.partition("/"))
         commit = self.refs.get(revision, revision)
         x = Exchange(method, name, request, at_storage)
@@ -52,6 +56,9 @@ class Hub:
             x.status, x.headers = 401, {"X-Error-Code": "RepoNotFound"}
         elif commit not in self.commits:
             x.status, x.headers = 404, {"X-Error-Code": "RevisionNotFound"}
+        elif is_listing:
+            files = [{"rfilename": name} for name in sorted(self.commits[commit])]
+            x.body = json.dumps({"sha": commit, "siblings": files}).encode()
         elif name not in self.commits[commit]:
             x.status, x.headers = 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit}
         else:
@@ -70,24 +77,34 @@ class Hub:
                 x.headers["X-Linked-Etag"] = f'"{hashlib.sha256(content).hexdigest()}"'
                 x.headers["X-Linked-Size"] = str(len(content))
                 return
-        start = int(x.request.get("Range", "bytes=0-")[6:-1])
-        x.body = content[start:]
-        if start:
-            x.status = 206
-            x.headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
+        send_range(x, content)
+
+
+def send_range(x: Exchange, content: bytes) -> None:
+    start = int(x.request.get("Range", "bytes=0-")[6:-1])
+    x.body = content[start:]
+    if start:
+        x.status = 206
+        x.headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
 
 
 @contextmanager
-def _listening(hub: Hub, at_storage: bool) -> Iterator[str]:
+def listening(
+    answer: Callable[[str, str, dict[str, str]], Exchange], tls: ssl.SSLContext | None = None
+) -> Iterator[str]:
+    """A header that is empty is left out."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            x = hub.answer(self.command, self.path, dict(self.headers), at_storage)
+            x = answer(self.command, self.path, dict(self.headers))
             self.send_response(x.status)
             for name, value in ({"Content-Length": str(len(x.body))} | x.headers).items():
-                self.send_header(name, value)
+                if value:
+                    self.send_header(name, value)
             self.end_headers()
             if self.command == "GET":
-                self.wfile.write(x.body[: x.cut_after])
+                with suppress(OSError):  # a client may hang up once it has seen enough
+                    self.wfile.write(x.body[: x.cut_after])
 
         def do_HEAD(self) -> None:
             self.do_GET()
@@ -96,9 +113,11 @@ def _listening(hub: Hub, at_storage: bool) -> Iterator[str]:
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
 
@@ -106,5 +125,8 @@ def _listening(hub: Hub, at_storage: bool) -> Iterator[str]:
 @contextmanager
 def running() -> Iterator[Hub]:
     hub = Hub()
-    with _listening(hub, False) as hub.address, _listening(hub, True) as hub.storage:
+    with (
+        listening(partial(hub.answer, at_storage=False)) as hub.address,
+        listening(partial(hub.answer, at_storage=True)) as hub.storage,
+    ):
         yield hub

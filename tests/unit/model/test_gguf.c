@@ -19,6 +19,8 @@ static mr_gguf_writer *describe_sample(void) {
     mr_gguf_put_string(writer, "text", MR_STR("a\0b"));
     mr_gguf_put_strings(writer, "words", (mr_str[]){MR_STR("one"), MR_STR(""), MR_STR("três")}, 3);
     mr_gguf_put_ints(writer, "numbers", (int32_t[]){INT32_MIN, -1, INT32_MAX}, 3);
+    mr_gguf_put_floats(writer, "scores", (float[]){-0.5F, 3}, 2);
+    mr_gguf_put_ints(writer, "none", NULL, 0);
     mr_gguf_put_tensor(writer, "vector", MR_TYPE_F32, 3, 1);
     mr_gguf_put_tensor(writer, "matrix", MR_TYPE_Q8_0, 64, 8);
     return writer;
@@ -85,6 +87,13 @@ static void keys_come_back_as_they_were_written(void **state) {
     assert_true(mr_gguf_ints(gguf, "numbers", &numbers, &n_numbers, &err) && n_numbers == 3 &&
                 numbers[0] == INT32_MIN && numbers[1] == -1 && numbers[2] == INT32_MAX);
     free(words);
+    free(numbers);
+    float *scores = NULL;
+    assert_false(mr_gguf_floats(gguf, "numbers", &scores, &n_numbers, &err));
+    assert_true(mr_gguf_floats(gguf, "scores", &scores, &n_numbers, &err) && n_numbers == 2 &&
+                scores[0] == -0.5F && scores[1] == 3);
+    assert_true(mr_gguf_ints(gguf, "none", &numbers, &n_numbers, &err) && n_numbers == 0);
+    free(scores);
     free(numbers);
     mr_gguf_close(gguf);
 }
@@ -207,10 +216,9 @@ static void assert_key_refused(const char *key, uint32_t value, const char *caus
     mr_buf_free(&file);
 }
 
-static void repeated_names_split_models_and_odd_alignments_are_refused(void **state) {
+static void repeated_names_and_odd_alignments_are_refused(void **state) {
     (void)state;
     assert_key_refused("count", 1, "two keys named count");
-    assert_key_refused("split.count", 3, "one of 3 parts");
     assert_key_refused("general.alignment", 0, "power of two");
     assert_key_refused("general.alignment", 24, "power of two");
 
@@ -225,6 +233,8 @@ static void other_kinds_of_file_are_called_what_they_are(void **state) {
     (void)state;
     assert_refused(MR_STR(""), "empty");
     assert_refused(MR_STR("<!DOCTYPE html><title>Sign in</title>"), "HTML");
+    assert_refused(MR_STR("\xEF\xBB\xBF\r\n  <HTML>"), "HTML");
+    assert_refused((mr_str){(char[100]){0}, 100}, "all zeros");
     assert_refused(MR_STR("version https://git-lfs.github.com/spec/v1\n"), "Git LFS pointer");
     assert_refused(MR_STR("\x10\0\0\0\0\0\0\0{\"a\": {}}       "), "safetensors");
     assert_refused(MR_STR("PK\x03\x04 and so on"), "PyTorch");
@@ -253,7 +263,7 @@ int main(void) {
         cmocka_unit_test(every_truncation_is_called_cut_off),
         cmocka_unit_test(a_corrupt_header_is_refused_or_safe_to_read),
         cmocka_unit_test(each_fault_of_a_header_is_named),
-        cmocka_unit_test(repeated_names_split_models_and_odd_alignments_are_refused),
+        cmocka_unit_test(repeated_names_and_odd_alignments_are_refused),
         cmocka_unit_test(other_kinds_of_file_are_called_what_they_are),
         cmocka_unit_test(an_unfinished_file_leaves_nothing_behind),
     };

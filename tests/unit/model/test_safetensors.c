@@ -31,7 +31,8 @@ static void tensors_are_read_from_their_offsets(void **state) {
     const mr_safetensor *b = mr_safetensors_find(weights, "b");
     char bytes[4];
     assert_true(b->type == MR_TYPE_BF16 && b->rows == 2 && b->columns == 3);
-    assert_true(mr_safetensors_read(weights, b, 4, 2, bytes, &err));
+    mr_file_place place = mr_safetensors_place(weights, b);
+    assert_true(mr_file_read_at(place.fd, place.path, place.offset + 8, 4, bytes, &err));
     assert_memory_equal(bytes, "cdef", 4);
     assert_null(mr_safetensors_find(weights, "__metadata__"));
     mr_safetensors_close(weights);
@@ -51,7 +52,9 @@ static void every_truncation_is_called_cut_off(void **state) {
 static void each_fault_of_a_header_is_named(void **state) {
     (void)state;
     static const char *const cases[][2] = {
-        {"{\"a\":{\"dtype\":\"F8_E4M3\",\"shape\":[4],\"data_offsets\":[0,4]}}", "dtype is \"F8_E4M3\""},
+        {"{\"a\":{\"dtype\":\"F32\",\"shape\":[2],\"data_offsets\":[0,8]},"
+         "\"b\":{\"dtype\":\"F32\",\"shape\":[1],\"data_offsets\":[4,8]}}",
+         "a and b overlap"},
         {"{\"a\":{\"dtype\":\"F32\",\"shape\":[2],\"data_offsets\":[0,4]}}", "does not fit the shape"},
         {"{\"a\":{\"dtype\":\"F32\",\"shape\":[1],\"data_offsets\":[-4,0]}}", "does not fit the shape"},
         {"{\"a\":{\"dtype\":\"F32\",\"shape\":[1e8,1e8,1e8,1e8],\"data_offsets\":[0,0]}}", "shape is"},
@@ -82,8 +85,8 @@ static void a_corrupt_header_is_refused_or_safe_to_read(void **state) {
         const mr_safetensor *all = weights ? mr_safetensors_list(weights, &count) : NULL;
         for (size_t i = 0; i < count; i++) {
             char bytes[sizeof DATA];
-            assert_true(mr_safetensors_read(weights, &all[i], 0, (size_t)(all[i].rows * all[i].columns),
-                                            bytes, &err));
+            mr_file_place place = mr_safetensors_place(weights, &all[i]);
+            assert_true(mr_file_read_at(place.fd, place.path, place.offset, all[i].bytes, bytes, &err));
         }
         n_opened += weights != NULL;
         mr_safetensors_close(weights);

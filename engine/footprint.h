@@ -1,0 +1,17 @@
+/* The memory that a model will take, told from its file's header without loading it. */
+#pragma once
+
+#include "engine/engine.h"
+#include "engine/model/arch.h"
+
+typedef struct {
+    mr_engine_options options; /* with the defaults filled in, but for kv_tokens */
+    uint64_t weights_bytes;
+    uint64_t working_bytes; /* activations, logits, the tokenizer and the program, once a step is full */
+    uint64_t kv_token_bytes;
+    /* KV is resident only once used. The least pool holds one job of the full context; the most that is ever
+     * used is every parallel job of that length, or --kv-tokens. */
+    uint64_t least_kv_tokens, most_kv_tokens;
+} mr_footprint;
+
+mr_footprint mr_footprint_estimate(const mr_gguf *gguf, const mr_arch *arch, const mr_engine_options *given);
