@@ -22,7 +22,9 @@ typedef struct {
 static const mr_flag own_flags[] = {
     {"output", "o", MR_FLAG_TEXT, AT(output), "FILE", "for the results (default: standard output)", 0, 0},
     {"batch", NULL, MR_FLAG_TEXT, AT(batch), "NAME",
-     "with --brokers, the batch's name, which must be new (default: the time and a random part)", 0, 0},
+     "with --brokers, the batch's name; run again under it, the batch goes on where it was (default: the "
+     "time and a random part)",
+     0, 0},
     {0},
 };
 
@@ -61,11 +63,11 @@ static bool run_on_fleet(const batch_flags *flags, mr_lines *lines, mr_output *o
         mr_log(MR_LOG_WARNING, "-m is not used with --brokers: the workers' own model answers");
     }
     int64_t start_ns = mr_clock_ns();
-    char *batch = flags->batch ? mr_strdup(flags->batch) : mr_submit_new_name();
-    mr_results_options options = {.batch = batch, .in_order = true, .wait = true};
     mr_cluster *cluster = mr_cli_create_cluster(&flags->queue, err);
-    bool ok = cluster && mr_submit(cluster, lines, batch, (mr_format)flags->queue.format, err) &&
-              mr_results_collect(cluster, &options, output, tally, err);
+    char *batch =
+        cluster ? mr_submit(cluster, lines, flags->batch, (mr_format)flags->queue.format, err) : NULL;
+    mr_results_options options = {.batch = batch, .in_order = true, .wait = true};
+    bool ok = batch && mr_results_collect(cluster, &options, output, tally, err);
     if (ok) summarise(tally, seconds_since(start_ns));
     mr_cluster_destroy(cluster);
     free(batch);

@@ -12,15 +12,17 @@ typedef struct {
 
 static const mr_flag own_flags[] = {
     {"batch", NULL, MR_FLAG_TEXT, offsetof(submit_flags, batch), "NAME",
-     "the batch's name, which must be new (default: the time and a random part)", 0, 0},
+     "the batch's name; run again under it, submit adds only the rows that are missing (default: the time "
+     "and a random part)",
+     0, 0},
     {0},
 };
 
 static bool submit(const submit_flags *flags, const char *path, mr_error *err) {
-    char *batch = flags->batch ? mr_strdup(flags->batch) : mr_submit_new_name();
     mr_cluster *cluster = mr_cli_create_cluster(&flags->queue, err);
     mr_lines *lines = cluster ? mr_lines_open(path, err) : NULL;
-    bool ok = lines && mr_submit(cluster, lines, batch, (mr_format)flags->queue.format, err);
+    char *batch = lines ? mr_submit(cluster, lines, flags->batch, (mr_format)flags->queue.format, err) : NULL;
+    bool ok = batch != NULL;
     if (ok) (void)puts(batch);
     mr_lines_close(lines);
     mr_cluster_destroy(cluster);

@@ -42,11 +42,13 @@ def test_a_file_gives_the_same_results_every_way(fleet, millrace, tiny_model, tm
     assert sorted(answers((tmp_path / "out").read_text()), key=lambda result: int(result["id"])) == expected
 
 
-def test_a_name_cannot_be_submitted_twice(fleet):
+def test_a_second_submit_adds_nothing_and_refuses_another_input(fleet):
     assert "does not exist" in fleet.run("results", "once", status=1).stderr
     arguments = ["submit", "-", "--batch", "once", "--partitions", "2"]
     assert fleet.run(*arguments, stdin=as_lines(UNNAMED)).stdout == "once\n"
-    assert "already exists, with 38 jobs" in fleet.run(*arguments, stdin=as_lines(UNNAMED), status=1).stderr
+    assert fleet.run(*arguments, stdin="\ufeff" + as_lines(UNNAMED).replace("\n", "\r\n")).stdout == "once\n"
+    for other in (UNNAMED[:-1], UNNAMED + UNNAMED[:1], UNNAMED[::-1]):
+        assert "38 jobs from another input" in fleet.run(*arguments, stdin=as_lines(other), status=1).stderr
     fleet.wait_for_markers("jobs", "batches")
     assert len(fleet.read("jobs")) == 38
     [record] = fleet.read("batches")
@@ -55,10 +57,10 @@ def test_a_name_cannot_be_submitted_twice(fleet):
     assert "there is no batch twice" in fleet.run("results", "twice", status=1).stderr
 
 
-def test_a_submit_in_progress_is_not_complete_and_outlasts_a_second_one(fleet, millrace):
+def test_a_submit_in_progress_is_not_complete_and_outlasts_one_of_another_input(fleet, millrace):
     command = [millrace, "submit", "-", "--batch", "slow", "--partitions", "2", *fleet.flags]
     with subprocess.Popen(command, stdin=subprocess.PIPE, text=True) as submit:
-        print(as_lines(UNNAMED[:5]), file=submit.stdin, flush=True)
+        print(as_lines(UNNAMED[:5]), end="", file=submit.stdin, flush=True)
         wait_for(lambda: fleet.partitions("batches") and fleet.read("batches"))
         fleet.start()
         fleet.wait_until_done()
@@ -66,11 +68,32 @@ def test_a_submit_in_progress_is_not_complete_and_outlasts_a_second_one(fleet, m
         assert len(answers(partial.stdout)) == 5
         assert "its submit has not finished" in partial.stderr
 
-        second = fleet.run("submit", "-", "--batch", "slow", stdin=as_lines(UNNAMED), status=1)
-        assert "has not finished" in second.stderr
+        second = fleet.run("submit", "-", "--batch", "slow", stdin=as_lines(UNNAMED[1:]), status=1)
+        assert "the input that began it" in second.stderr
         submit.communicate(as_lines(UNNAMED[5:]))
     assert submit.returncode == 0
     assert len(answers(fleet.run("results", "slow", "--wait").stdout)) == len(fleet.read("jobs")) == 38
+
+
+def test_of_two_submits_of_one_input_the_later_takes_over(fleet, millrace):
+    arguments = ["submit", "-", "--batch", "twin", "--partitions", "2"]
+    command = [millrace, *arguments, *fleet.flags]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as first:
+        print(as_lines(UNNAMED[:5]), end="", file=first.stdin, flush=True)
+        wait_for(lambda: fleet.partitions("batches") and fleet.read("batches"))
+        assert "the first 5 jobs" in fleet.run(*arguments, stdin=as_lines(UNNAMED)).stderr
+        assert "taken over" in first.communicate(as_lines(UNNAMED[5:]))[1]
+    fleet.wait_for_markers("jobs")
+    assert sorted(int(dict(job.headers())["millrace.row"]) for job in fleet.read("jobs")) == list(range(38))
+
+
+def test_new_topics_keep_a_backlog_and_others_get_a_warning(fleet):
+    fleet.create("results", 1, {"retention.ms": "3600000", "retention.bytes": "5000000"})
+    fleet.create("batches", 1)
+    log = fleet.run("submit", "-", stdin=as_lines(UNNAMED[:1])).stderr
+    assert "results keeps records for only 1 hours" in log and "results keeps only 5000000 bytes" in log
+    assert "batches deletes old records" in log and "jobs keeps" not in log
+    assert len(fleet.partitions("jobs")) == 64
 
 
 def test_a_job_that_its_topic_refuses_gets_an_error_result(fleet):
@@ -104,6 +127,8 @@ def test_unreachable_brokers_are_named_and_the_password_is_not(millrace, command
     [
         (["submit", "-"], "give --brokers"),
         (["batch", "-"], "give -m MODEL"),
+        (["status", "--wait", "--brokers", "127.0.0.1:1"], "needs a batch"),
+        (["cancel", "a/b", "--brokers", "127.0.0.1:1"], "cannot be a batch's name"),
         (["submit", "-", "--brokers", "127.0.0.1:1", "--batch", "a b"], "cannot be a batch's name"),
         (["results", "b", "--brokers", "127.0.0.1:1", "--results-topic", "millrace.jobs"], "for both"),
     ],

@@ -18,13 +18,12 @@ struct mr_collector {
     mr_order *order;
     mr_progress *progress;
     int64_t row_limit;
+    int64_t expected_retries, retries;
     mr_tally tally;
     mr_buf line;
 };
 
-mr_collector *mr_collector_create(const char *batch, mr_output *output, bool in_order, mr_error *err) {
-    mr_codec *codec = mr_codec_create(MR_FORMAT_JSON, err);
-    if (!codec) return NULL;
+mr_collector *mr_collector_create(const char *batch, mr_codec *codec, mr_output *output, bool in_order) {
     mr_collector *collector = mr_alloc(1, sizeof *collector);
     *collector = (mr_collector){.batch = batch,
                                 .output = output,
@@ -39,7 +38,6 @@ void mr_collector_destroy(mr_collector *collector) {
     if (!collector) return;
     mr_progress_destroy(collector->progress);
     mr_order_destroy(collector->order);
-    mr_codec_destroy(collector->codec);
     mr_buf_free(&collector->line);
     free(collector);
 }
@@ -48,13 +46,32 @@ void mr_collector_set_total(mr_collector *collector, int64_t jobs) {
     mr_progress_set_total(collector->progress, jobs);
 }
 
+void mr_collector_expect_retries(mr_collector *collector, int64_t retries) {
+    collector->expected_retries = retries;
+}
+
 void mr_collector_seal(mr_collector *collector, int64_t jobs) {
     collector->row_limit = jobs;
     mr_collector_set_total(collector, jobs);
 }
 
 bool mr_collector_is_complete(const mr_collector *collector) {
-    return mr_order_first_missing(collector->order) >= collector->row_limit;
+    return mr_order_first_missing(collector->order) >= collector->row_limit &&
+           collector->retries >= collector->expected_retries;
+}
+
+/* Only a failure is ever replaced, and a failure has no tokens to take back. */
+static void count(mr_collector *collector, const mr_result_summary *summary, mr_row_fate fate) {
+    mr_tally *tally = &collector->tally;
+    tally->results += fate == MR_ROW_NEW;
+    tally->failed += summary->failed - (fate == MR_ROW_REPLACED);
+    if (!summary->failed) {
+        tally->prompt_tokens += summary->prompt_tokens;
+        tally->completion_tokens += summary->completion_tokens;
+    }
+    if (summary->failed || fate == MR_ROW_REPLACED) {
+        mr_progress_set_suffix(collector->progress, "%" PRId64 " failed", tally->failed);
+    }
 }
 
 static bool add(mr_collector *collector, const rd_kafka_message_t *record, mr_error *err) {
@@ -75,29 +92,28 @@ static bool add(mr_collector *collector, const rd_kafka_message_t *record, mr_er
                           record->partition, record->offset);
     }
     if (mr_output_is_terminal(collector->output)) mr_progress_clear(collector->progress);
-    bool is_new = false;
-    if (!mr_order_add(collector->order, row, mr_buf_str(&collector->line), &is_new, err)) return false;
-    if (!is_new) return true;
-
-    mr_tally *tally = &collector->tally;
-    tally->results++;
-    tally->failed += summary.failed;
-    tally->prompt_tokens += summary.failed ? 0 : summary.prompt_tokens;
-    tally->completion_tokens += summary.completion_tokens;
-    if (summary.failed) mr_progress_set_suffix(collector->progress, "%" PRId64 " failed", tally->failed);
+    int64_t attempt = mr_header_number(headers, MR_HEADER_ATTEMPT);
+    collector->retries += attempt > 0;
+    mr_row result = {.number = row,
+                     .line = mr_buf_str(&collector->line),
+                     .is_provisional = summary.failed && collector->expected_retries > 0,
+                     .attempt = attempt < 0 ? 0 : (int32_t)MR_MIN(attempt, INT32_MAX)};
+    mr_row_fate fate = MR_ROW_DROPPED;
+    if (!mr_order_add(collector->order, &result, &fate, err)) return false;
+    if (fate != MR_ROW_DROPPED) count(collector, &summary, fate);
     return true;
 }
 
 bool mr_collector_read(mr_collector *collector, mr_reader *reader, int timeout_ms, bool *has_more,
                        mr_error *err) {
-    int count = 0;
-    for (; count < MAX_RECORDS_PER_READ; count++) {
+    int taken = 0;
+    for (; taken < MAX_RECORDS_PER_READ; taken++) {
         const rd_kafka_message_t *record = NULL;
-        if (!mr_reader_next(reader, count ? 0 : timeout_ms, &record, err)) return false;
+        if (!mr_reader_next(reader, taken ? 0 : timeout_ms, &record, err)) return false;
         if (!record) break;
         if (!add(collector, record, err)) return false;
     }
-    *has_more = count == MAX_RECORDS_PER_READ;
+    *has_more = taken == MAX_RECORDS_PER_READ;
     if (!mr_output_flush(collector->output, err)) return false;
     mr_progress_update(collector->progress, collector->tally.results);
     return true;

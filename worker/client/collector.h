@@ -2,6 +2,7 @@
 #pragma once
 
 #include "consumer/reader.h"
+#include "schemas/codec.h"
 #include "worker/client/output.h"
 
 typedef struct {
@@ -11,12 +12,16 @@ typedef struct {
 
 typedef struct mr_collector mr_collector;
 
-/* `batch` and `output` outlive it. */
-mr_collector *mr_collector_create(const char *batch, mr_output *output, bool in_order, mr_error *err);
+/* `batch`, `codec` and `output` outlive it. */
+mr_collector *mr_collector_create(const char *batch, mr_codec *codec, mr_output *output, bool in_order);
 void mr_collector_destroy(mr_collector *collector);
 
 /* For the progress bar. */
 void mr_collector_set_total(mr_collector *collector, int64_t jobs);
+
+/* This many of the batch's failed jobs were sent back, and each has one more result to come. A failure then
+ * waits for the end, in case it is replaced. */
+void mr_collector_expect_retries(mr_collector *collector, int64_t retries);
 
 /* The batch has exactly this many rows. It is complete once each has come; ask before finishing. */
 void mr_collector_seal(mr_collector *collector, int64_t jobs);

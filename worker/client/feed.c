@@ -13,21 +13,17 @@
 struct mr_feed {
     mr_lines *lines;
     mr_feed_options options;
-    mr_codec *codec;
     uint64_t first_partition; /* differs between batches, so that small ones do not all meet on one worker */
     mr_chunk chunk;           /* owns its records' values and headers */
     size_t capacity;
 };
 
-mr_feed *mr_feed_create(mr_lines *lines, const mr_feed_options *options, mr_error *err) {
-    mr_codec *codec = mr_codec_create(options->format, err);
-    if (!codec) return NULL;
+mr_feed *mr_feed_create(mr_lines *lines, const mr_feed_options *options) {
     mr_feed *feed = mr_alloc(1, sizeof *feed);
     mr_str batch = mr_str_of(options->batch);
     *feed =
         (mr_feed){.lines = lines,
                   .options = *options,
-                  .codec = codec,
                   .first_partition = mr_hash(0, batch.data, batch.size) % (uint64_t)options->n_partitions};
     return feed;
 }
@@ -44,17 +40,17 @@ void mr_feed_destroy(mr_feed *feed) {
     if (!feed) return;
     clear(&feed->chunk);
     free(feed->chunk.records);
-    mr_codec_destroy(feed->codec);
     free(feed);
 }
 
 /* A line that cannot be made Avro goes as it is. */
 static mr_str encode(mr_feed *feed, mr_str line) {
-    if (feed->options.format == MR_FORMAT_JSON) return mr_str_copy(line);
+    mr_codec *codec = feed->options.codec;
+    if (!codec) return mr_str_copy(line);
     mr_job job;
     mr_buf record = {0};
     mr_error err;
-    bool ok = mr_job_decode(feed->codec, line, &job, &err) && mr_job_encode(feed->codec, &job, &record, &err);
+    bool ok = mr_job_decode(codec, line, &job, &err) && mr_job_encode(codec, &job, &record, &err);
     mr_job_free(&job);
     if (!ok) mr_buf_add_str(&record, line);
     return mr_buf_take(&record);
@@ -80,6 +76,25 @@ static mr_record make_record(mr_feed *feed, const mr_line *line, int64_t row) {
     return record;
 }
 
+static void count_line(mr_chunk *chunk, const mr_line *line) {
+    uint64_t seed = mr_hash_mix(mr_hash_mix(chunk->input_hash, (uint64_t)line->number), (uint64_t)line->size);
+    chunk->input_hash = mr_hash(seed, line->text.data, line->text.size);
+    chunk->total_rows++;
+}
+
+const mr_chunk *mr_feed_skip(mr_feed *feed, int64_t rows, mr_error *err) {
+    mr_chunk *chunk = &feed->chunk;
+    clear(chunk);
+    for (int64_t goal = chunk->total_rows + rows; chunk->total_rows < goal && !chunk->is_last;) {
+        mr_line line;
+        mr_lines_result result = mr_lines_next(feed->lines, -1, &line, err);
+        if (result == MR_LINES_FAILED) return NULL;
+        if (result == MR_LINES_LINE) count_line(chunk, &line);
+        chunk->is_last = result == MR_LINES_END;
+    }
+    return chunk;
+}
+
 mr_chunk *mr_feed_next(mr_feed *feed, size_t max_bytes, int timeout_ms, mr_error *err) {
     mr_chunk *chunk = &feed->chunk;
     clear(chunk);
@@ -98,7 +113,8 @@ mr_chunk *mr_feed_next(mr_feed *feed, size_t max_bytes, int timeout_ms, mr_error
             return NULL;
         }
         mr_record *record = &chunk->records[chunk->count++];
-        *record = make_record(feed, &line, chunk->total_rows++);
+        *record = make_record(feed, &line, chunk->total_rows);
+        count_line(chunk, &line);
         chunk->total_bytes += (int64_t)record->value.size;
         bytes += mr_record_size(record);
     }

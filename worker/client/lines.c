@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/utf8.h"
 
 #define BLOCK_BYTES 65536
@@ -173,9 +174,23 @@ int mr_lines_fd(const mr_lines *lines) {
     return lines->fd;
 }
 
+static bool is_regular(const mr_lines *lines, struct stat *status) {
+    return !lines->is_stdin && fstat(lines->fd, status) == 0 && S_ISREG(status->st_mode);
+}
+
+uint64_t mr_lines_identity(const mr_lines *lines) {
+    struct stat status;
+    char *path = is_regular(lines, &status) ? realpath(lines->path, NULL) : NULL;
+    if (!path) return 0;
+    const int64_t facts[] = {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+    uint64_t identity = mr_hash(mr_hash(0, facts, sizeof facts), path, strlen(path));
+    free(path);
+    return identity;
+}
+
 int64_t mr_lines_count(const mr_lines *lines) {
     struct stat status;
-    if (lines->is_stdin || fstat(lines->fd, &status) != 0 || !S_ISREG(status.st_mode)) return 0;
+    if (!is_regular(lines, &status)) return 0;
     mr_error err;
     mr_line line;
     int64_t count = 0;

@@ -28,3 +28,6 @@ int mr_lines_fd(const mr_lines *lines);
 
 /* Counts the lines of a regular file by reading it once more. 0 for anything else. */
 int64_t mr_lines_count(const mr_lines *lines);
+
+/* A hash of a regular file's full path, size and time of change. 0 for anything else. */
+uint64_t mr_lines_identity(const mr_lines *lines);

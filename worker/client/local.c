@@ -19,6 +19,7 @@ typedef struct {
     mr_lines *lines;
     mr_waker *waker;
     mr_cluster *cluster;
+    mr_codec *codec;
     mr_feed *feed;
     mr_producer *producer;
     mr_service *service;
@@ -32,13 +33,14 @@ typedef struct {
 static bool begin(local_run *run, mr_engine *engine, mr_format format, mr_output *output, mr_error *err) {
     if (!(run->waker = mr_waker_create(err)) || !(run->cluster = mr_cluster_create_local(err))) return false;
     /* Lines go as they are: making them Avro would only have them decoded twice. */
-    mr_feed_options feeding = {BATCH, mr_cluster_topics(run->cluster).name[MR_TOPIC_JOBS], 1, MR_FORMAT_JSON};
+    mr_feed_options feeding = {BATCH, mr_cluster_topics(run->cluster).name[MR_TOPIC_JOBS], 1, NULL};
+    run->feed = mr_feed_create(run->lines, &feeding);
     mr_service_options working = {.format = format};
-    return (run->feed = mr_feed_create(run->lines, &feeding, err)) &&
+    return (run->codec = mr_codec_create(MR_FORMAT_JSON, err)) &&
            (run->producer = mr_cluster_producer(run->cluster, BATCH, err)) &&
            (run->reader = mr_cluster_reader(run->cluster, MR_TOPIC_RESULTS, NULL, 0, run->waker, err)) &&
            (run->service = mr_service_create(&working, run->cluster, engine, run->waker, err)) &&
-           (run->collector = mr_collector_create(BATCH, output, true, err));
+           (run->collector = mr_collector_create(BATCH, run->codec, output, true));
 }
 
 static mr_worker_totals worker_totals(const local_run *run) {
@@ -113,6 +115,7 @@ bool mr_local_run(mr_engine *engine, mr_format format, mr_lines *lines, mr_outpu
     mr_reader_destroy(run.reader);
     mr_producer_destroy(run.producer);
     mr_feed_destroy(run.feed);
+    mr_codec_destroy(run.codec);
     mr_cluster_destroy(run.cluster);
     mr_waker_destroy(run.waker);
     return ok;

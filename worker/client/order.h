@@ -17,12 +17,21 @@ typedef struct mr_order mr_order;
 mr_order *mr_order_create(mr_output *output, bool in_order);
 void mr_order_destroy(mr_order *order);
 
-/* `row` is from 0, and below MR_MAX_BATCH_JOBS. *is_new is false for one that came before, which is dropped.
- */
-bool mr_order_add(mr_order *order, int64_t row, mr_str line, bool *is_new, mr_error *err);
+typedef struct {
+    int64_t number; /* from 0, and below MR_MAX_BATCH_JOBS */
+    mr_str line;
+    /* A provisional row waits, and rows in order wait behind it. A final one replaces it, and so does a
+     * provisional one of a later attempt. */
+    bool is_provisional;
+    int32_t attempt; /* not negative */
+} mr_row;
+
+typedef enum { MR_ROW_NEW, MR_ROW_REPLACED, MR_ROW_DROPPED } mr_row_fate;
+
+bool mr_order_add(mr_order *order, const mr_row *row, mr_row_fate *fate, mr_error *err);
 
 /* The first row that has not come. */
 int64_t mr_order_first_missing(const mr_order *order);
 
-/* Passes on the rows that are still waiting for earlier ones. */
+/* Passes on the rows that are still waiting, provisional ones too. */
 bool mr_order_finish(mr_order *order, mr_error *err);

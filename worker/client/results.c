@@ -4,7 +4,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "worker/client/manifest.h"
+#include "worker/client/batches_topic.h"
+#include "worker/client/standing.h"
 #include "worker/name.h"
 
 #define POLL_MS 200
@@ -13,30 +14,37 @@
 typedef struct {
     mr_cluster *cluster;
     const mr_results_options *options;
-    mr_manifest manifest;
+    mr_standing *standing;
+    mr_codec *codec;
     mr_reader *batches, *results;
     mr_collector *collector;
     bool is_complete;
 } collection;
 
 static bool begin(collection *run, mr_output *output, mr_error *err) {
+    mr_cluster *cluster = run->cluster;
     const char *batch = run->options->batch;
     if (!mr_name_check(batch, "a batch's name", err)) return false;
-    run->batches = mr_manifest_load(run->cluster, batch, &run->manifest, err);
-    if (!run->batches) return false;
-    if (!run->manifest.submission) {
-        return mr_fail(err, MR_BAD_INPUT, "there is no batch %s in %s: check its name, and --topic-prefix",
-                       batch, mr_cluster_topics(run->cluster).name[MR_TOPIC_BATCHES]);
+    run->batches =
+        mr_batches_open(cluster, MR_BATCHES_ALL, (mr_batches_visitor){mr_standing_visit, run->standing}, err);
+    if (!run->batches ||
+        !mr_standing_check_exists(run->standing, mr_cluster_topics(cluster).name[MR_TOPIC_BATCHES], err) ||
+        !mr_cluster_open(cluster, MR_TOPIC_RESULTS, false, err)) {
+        return false;
     }
-    if (!mr_cluster_open(run->cluster, MR_TOPIC_RESULTS, false, err)) return false;
-    run->results = mr_cluster_reader(run->cluster, MR_TOPIC_RESULTS, run->manifest.result_offsets,
-                                     run->manifest.n_result_offsets, NULL, err);
-    run->collector = run->results ? mr_collector_create(batch, output, run->options->in_order, err) : NULL;
-    return run->collector != NULL;
+    run->codec = mr_cluster_client_codec(cluster, MR_FORMAT_JSON, false, err);
+    if (!run->codec) return false;
+    const mr_manifest *manifest = mr_standing_manifest(run->standing);
+    run->results = mr_cluster_reader(cluster, MR_TOPIC_RESULTS, manifest->result_offsets,
+                                     manifest->n_result_offsets, NULL, err);
+    run->collector = mr_collector_create(batch, run->codec, output, run->options->in_order);
+    return run->results != NULL;
 }
 
 static bool is_complete(collection *run) {
-    if (run->manifest.sealed) mr_collector_seal(run->collector, run->manifest.jobs);
+    int64_t jobs = mr_standing_manifest(run->standing)->jobs;
+    (mr_standing_is_closed(run->standing) ? mr_collector_seal : mr_collector_set_total)(run->collector, jobs);
+    mr_collector_expect_retries(run->collector, mr_standing_redriven(run->standing));
     return run->is_complete = mr_collector_is_complete(run->collector);
 }
 
@@ -45,7 +53,8 @@ static bool read_results(collection *run, mr_error *err) {
     while (!is_complete(run) && (run->options->wait || !mr_reader_has_caught_up(run->results))) {
         bool has_more = false;
         if (!mr_collector_read(run->collector, run->results, POLL_MS, &has_more, err) ||
-            !mr_manifest_follow(run->batches, run->options->batch, 0, &run->manifest, err)) {
+            !mr_batches_follow(run->batches, 0, (mr_batches_visitor){mr_standing_visit, run->standing},
+                               err)) {
             return false;
         }
         if (mr_clock_ms() >= hint_at_ms && mr_collector_tally(run->collector).results == 0) {
@@ -57,25 +66,37 @@ static bool read_results(collection *run, mr_error *err) {
     return true;
 }
 
+static void warn_of_mixed_answers(const collection *run) {
+    mr_summary summary = mr_standing_sum_up(run->standing, NULL, 0);
+    mr_summary_warn(&summary);
+    json_decref(summary.fingerprints);
+}
+
 static bool check_complete(const collection *run, mr_error *err) {
     if (run->is_complete) return true;
+    int64_t results = mr_collector_tally(run->collector).results,
+            jobs = mr_standing_manifest(run->standing)->jobs;
+    const char *more = !mr_standing_is_closed(run->standing) ? ", and its submit has not finished"
+                       : results == jobs                     ? ", but not yet all that were sent back"
+                                                             : "";
     return mr_fail(err, MR_UNAVAILABLE,
                    "the batch %s is not complete: %" PRId64 " of %" PRId64
-                   " jobs are answered%s; --wait waits "
-                   "for the rest",
-                   run->options->batch, mr_collector_tally(run->collector).results, run->manifest.jobs,
-                   run->manifest.sealed ? "" : ", and its submit has not finished");
+                   " jobs are answered%s; --wait waits for the rest",
+                   run->options->batch, results, jobs, more);
 }
 
 bool mr_results_collect(mr_cluster *cluster, const mr_results_options *options, mr_output *output,
                         mr_tally *tally, mr_error *err) {
-    collection run = {.cluster = cluster, .options = options};
+    collection run = {
+        .cluster = cluster, .options = options, .standing = mr_standing_create(options->batch, 0)};
     bool ok = begin(&run, output, err) && read_results(&run, err) &&
               mr_collector_finish(run.collector, err) && check_complete(&run, err);
     if (ok) *tally = mr_collector_tally(run.collector);
     mr_collector_destroy(run.collector);
+    if (ok) warn_of_mixed_answers(&run);
     mr_reader_destroy(run.results);
     mr_reader_destroy(run.batches);
-    mr_manifest_free(&run.manifest);
+    mr_codec_destroy(run.codec);
+    mr_standing_destroy(run.standing);
     return ok;
 }

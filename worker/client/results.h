@@ -1,5 +1,5 @@
-/* Reads one batch's results from a cluster. The batch is complete when its manifest is sealed and each of
- * its rows has a result. */
+/* Reads one batch's results from a cluster. The batch is complete when its manifest is sealed (or it is
+ * cancelled), each of its rows has a result, and so has each job that was sent back. */
 #pragma once
 
 #include "worker/client/collector.h"

@@ -1,30 +1,37 @@
 #include "worker/client/submit.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <time.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/progress.h"
+#include "schemas/json.h"
+#include "worker/batches/cancellations.h"
+#include "worker/batches/record.h"
+#include "worker/client/batches_topic.h"
 #include "worker/client/feed.h"
-#include "worker/client/manifest.h"
+#include "worker/client/retention.h"
+#include "worker/client/standing.h"
 #include "worker/name.h"
 
 #define CHUNK_TIMEOUT_MS 1000 /* the longest that a slow pipe's jobs are held back */
-#define RETRY_MS 200
+#define ROWS_PER_CHECK 10000  /* between updates of the bar, while it reads past what is committed */
 
 typedef struct {
     mr_cluster *cluster;
-    const char *batch;
+    char *batch;
     mr_producer *producer;
+    mr_codec *codec;
     mr_feed *feed;
     mr_manifest manifest; /* as the chunk in hand would leave it */
     int64_t committed_jobs;
 } submission;
 
-char *mr_submit_new_name(void) {
+/* ---- The name ---- */
+
+static char *new_name(void) {
     char stamp[sizeof "19700101-000000"] = "";
     time_t now = time(NULL);
     struct tm utc;
@@ -32,62 +39,103 @@ char *mr_submit_new_name(void) {
     return mr_name_unique(stamp);
 }
 
-static bool refuse_name(const submission *run, const mr_manifest *other, mr_error *err) {
-    return mr_fail(
-        err, MR_BAD_INPUT,
-        "the batch %s already exists, with %" PRId64 " jobs%s, and nothing was added to it: choose "
-        "another --batch, or read its answers with `millrace results %s`",
-        run->batch, other->jobs, other->sealed ? "" : " from a submit that has not finished", run->batch);
+typedef struct {
+    uint64_t source;
+    json_t *names; /* of the batches that it left unsealed */
+} search;
+
+/* Another batch's damaged record is no reason to stop this one. */
+static bool visit_unfinished(void *context, mr_str key, mr_str value, mr_error *err) {
+    search *found = context;
+    mr_manifest manifest = {0};
+    mr_name name;
+    if (mr_batch_key_take(&key, MR_CANCEL_PREFIX)) {
+        if (mr_name_read(key, name)) json_object_del(found->names, name);
+    } else if (mr_batch_key_take(&key, MR_MANIFEST_PREFIX) && mr_name_read(key, name)) {
+        json_object_del(found->names, name);
+        if (mr_manifest_decode(value, &manifest, err) && manifest.source == found->source &&
+            !manifest.sealed) {
+            mr_json_set(found->names, name, json_true());
+        }
+    }
+    mr_manifest_free(&manifest);
+    return true;
 }
 
+static char *choose_name(mr_cluster *cluster, uint64_t source, mr_error *err) {
+    search found = {source, mr_json_made(json_object())};
+    char *name = NULL;
+    if (!source ||
+        mr_batches_read(cluster, MR_BATCHES_ORDERS, (mr_batches_visitor){visit_unfinished, &found}, err)) {
+        const char *unfinished = json_object_iter_key(json_object_iter(found.names));
+        name = unfinished ? mr_strdup(unfinished) : new_name();
+    }
+    json_decref(found.names);
+    return name;
+}
+
+/* ---- Turns ---- */
+
 /* Ends any open transaction under the batch's name, and then reads how far the batch has got. */
+static mr_standing *take_turn(submission *run, mr_error *err) {
+    do {
+        mr_standing *stored = mr_standing_create(run->batch, 0);
+        if (mr_producer_prepare(run->producer, err) &&
+            mr_batches_read(run->cluster, MR_BATCHES_ORDERS, (mr_batches_visitor){mr_standing_visit, stored},
+                            err)) {
+            return stored;
+        }
+        mr_standing_destroy(stored);
+    } while (mr_batches_should_retry(err));
+    return NULL;
+}
+
+static bool check_not_cancelled(const submission *run, const mr_standing *stored, mr_error *err) {
+    return !mr_standing_is_cancelled(stored) ||
+           mr_fail(err, MR_CANCELLED, "the batch %s was cancelled: choose another --batch", run->batch);
+}
+
+/* After a commit that may have gone through. */
 static bool settle(submission *run, bool *is_committed, mr_error *err) {
-    while (!mr_producer_prepare(run->producer, err)) {
-        if (err->status != MR_UNAVAILABLE) return false;
-        mr_log(MR_LOG_WARNING, "%s; trying again", err->message);
-        mr_sleep_ms(RETRY_MS);
+    mr_standing *stored = take_turn(run, err);
+    if (!stored) return false;
+    const mr_manifest *found = mr_standing_manifest(stored), *own = &run->manifest;
+    *is_committed = mr_str_is(mr_str_of(found->submission), own->submission) && found->jobs == own->jobs &&
+                    found->sealed == own->sealed;
+    bool ok = check_not_cancelled(run, stored, err);
+    if (ok && !*is_committed && (found->jobs != run->committed_jobs || found->sealed)) {
+        ok =
+            mr_fail(err, MR_BAD_INPUT, "another submit has taken over the batch %s: see `millrace status %s`",
+                    run->batch, run->batch);
     }
-    mr_manifest stored = {0};
-    mr_reader *reader = mr_manifest_load(run->cluster, run->batch, &stored, err);
-    bool ok = reader != NULL;
-    mr_reader_destroy(reader);
-    if (ok && stored.submission && strcmp(stored.submission, run->manifest.submission) != 0) {
-        ok = refuse_name(run, &stored, err);
-    }
-    *is_committed =
-        stored.submission && stored.jobs == run->manifest.jobs && stored.sealed == run->manifest.sealed;
-    mr_manifest_free(&stored);
+    mr_standing_destroy(stored);
     return ok;
 }
 
+/* ---- Sending ---- */
+
 static bool commit_chunk(submission *run, mr_chunk *chunk, mr_error *err) {
     run->manifest.jobs = chunk->total_rows;
+    run->manifest.input_hash = chunk->input_hash;
     run->manifest.sealed = chunk->is_last;
-    char *key = mr_manifest_key(run->batch);
-    mr_buf value = {0};
+    mr_buf key = {0}, value = {0};
+    mr_buf_printf(&key, MR_MANIFEST_PREFIX "%s", run->batch);
     mr_manifest_encode(&run->manifest, run->batch, &value);
-    chunk->records[chunk->count] =
-        (mr_record){.topic = mr_cluster_topics(run->cluster).name[MR_TOPIC_BATCHES],
-                    .partition = MR_ANY_PARTITION,
-                    .key = mr_str_of(key),
-                    .value = mr_buf_str(&value)};
+    chunk->records[chunk->count] = mr_batches_order(run->cluster, &key, &value);
     mr_transaction transaction = {.records = chunk->records, .n_records = chunk->count + 1};
     bool ok = true, is_committed = false;
     while (ok && !is_committed && !mr_producer_commit(run->producer, &transaction, err)) {
-        ok = err->status == MR_UNAVAILABLE;
-        if (!ok) break;
-        mr_log(MR_LOG_WARNING, "%s; trying again", err->message);
-        mr_sleep_ms(RETRY_MS);
-        ok = mr_feed_shrink(run->feed, err) && settle(run, &is_committed, err);
+        ok =
+            mr_batches_should_retry(err) && mr_feed_shrink(run->feed, err) && settle(run, &is_committed, err);
     }
     if (ok) run->committed_jobs = chunk->total_rows;
+    mr_buf_free(&key);
     mr_buf_free(&value);
-    free(key);
     return ok;
 }
 
 static bool send_chunks(submission *run, mr_error *err) {
-    mr_progress *progress = mr_progress_create("submitting", MR_PROGRESS_ROWS, 0, 0);
+    mr_progress *progress = mr_progress_create("submitting", MR_PROGRESS_ROWS, run->committed_jobs, 0);
     bool ok = true;
     while (ok && !run->manifest.sealed) {
         mr_chunk *chunk = mr_feed_next(run->feed, MR_MAX_TRANSACTION_BYTES, CHUNK_TIMEOUT_MS, err);
@@ -95,44 +143,98 @@ static bool send_chunks(submission *run, mr_error *err) {
         mr_progress_update(progress, run->committed_jobs);
     }
     mr_progress_destroy(progress);
-    if (ok || run->committed_jobs == 0) return ok;
-    return mr_fail_in(err, "the batch %s stopped after %" PRId64 " jobs, and is not sealed", run->batch,
-                      run->committed_jobs);
-}
-
-static bool begin(submission *run, mr_lines *lines, mr_format format, mr_error *err) {
-    mr_cluster *cluster = run->cluster;
-    if (!mr_cluster_open(cluster, MR_TOPIC_JOBS, true, err) ||
-        !mr_cluster_open(cluster, MR_TOPIC_RESULTS, true, err) ||
-        !mr_cluster_open(cluster, MR_TOPIC_BATCHES, true, err)) {
-        return false;
+    if (ok) {
+        mr_log(MR_LOG_INFO, "submitted %" PRId64 " jobs as the batch %s", run->committed_jobs, run->batch);
+    } else if (run->committed_jobs > 0) {
+        mr_error_prefix(err, "stopped after %" PRId64 " jobs of the batch %s", run->committed_jobs,
+                        run->batch);
     }
-    run->manifest =
-        (mr_manifest){.submission = mr_name_unique("submit"),
-                      .submitted_at_ms = mr_clock_unix_ms(),
-                      .result_offsets = mr_cluster_end_offsets(cluster, MR_TOPIC_RESULTS, err),
-                      .n_result_offsets = (size_t)mr_cluster_partitions(cluster, MR_TOPIC_RESULTS)};
-    if (!run->manifest.result_offsets) return false;
-
-    mr_topics topics = mr_cluster_topics(cluster);
-    mr_feed_options options = {run->batch, topics.name[MR_TOPIC_JOBS],
-                               mr_cluster_partitions(cluster, MR_TOPIC_JOBS), format};
-    run->feed = mr_feed_create(lines, &options, err);
-    if (!run->feed) return false;
-    char *transactional_id = mr_sprintf("%s/%s", topics.name[MR_TOPIC_BATCHES], run->batch);
-    run->producer = mr_cluster_producer(cluster, transactional_id, err);
-    free(transactional_id);
-    bool is_committed = false;
-    return run->producer && settle(run, &is_committed, err);
+    return ok;
 }
 
-bool mr_submit(mr_cluster *cluster, mr_lines *lines, const char *batch, mr_format format, mr_error *err) {
-    submission run = {.cluster = cluster, .batch = batch};
-    bool ok = mr_name_check(batch, "a batch's name", err) && begin(&run, lines, format, err) &&
-              send_chunks(&run, err);
-    if (ok) mr_log(MR_LOG_INFO, "submitted %" PRId64 " jobs as the batch %s", run.committed_jobs, batch);
+/* ---- Starting ---- */
+
+/* Reads past the rows that are committed, and for a sealed batch one more, which must not be there. */
+static bool check_same_input(submission *run, const mr_manifest *stored, mr_error *err) {
+    mr_progress *progress = mr_progress_create("checking", MR_PROGRESS_ROWS, 0, stored->jobs);
+    int64_t goal = stored->jobs + stored->sealed;
+    const mr_chunk *read = mr_feed_skip(run->feed, 0, err);
+    while (read && !read->is_last && read->total_rows < goal) {
+        read = mr_feed_skip(run->feed, MR_MIN(goal - read->total_rows, ROWS_PER_CHECK), err);
+        if (read) mr_progress_update(progress, read->total_rows);
+    }
+    mr_progress_destroy(progress);
+    if (!read) return false;
+    return (read->total_rows == stored->jobs && read->input_hash == stored->input_hash) ||
+           mr_fail(
+               err, MR_BAD_INPUT,
+               "the batch %s already has %" PRId64 " jobs from another input, and nothing was added to it: "
+               "choose another --batch%s",
+               run->batch, stored->jobs, stored->sealed ? "" : ", or finish it with the input that began it");
+}
+
+static bool resume(submission *run, const mr_manifest *stored, mr_error *err) {
+    if (!check_same_input(run, stored, err)) return false;
+    mr_manifest *own = &run->manifest;
+    own->submitted_at_ms = stored->submitted_at_ms;
+    own->sealed = stored->sealed;
+    own->n_result_offsets = stored->n_result_offsets;
+    own->result_offsets = mr_alloc(stored->n_result_offsets, sizeof *own->result_offsets);
+    for (size_t i = 0; i < own->n_result_offsets; i++) own->result_offsets[i] = stored->result_offsets[i];
+    run->committed_jobs = stored->jobs;
+    mr_log(MR_LOG_INFO, "the batch %s already has %s %" PRId64 " jobs of this input", run->batch,
+           stored->sealed ? "all" : "the first", stored->jobs);
+    return true;
+}
+
+static bool start_afresh(submission *run, mr_error *err) {
+    mr_manifest *own = &run->manifest;
+    own->submitted_at_ms = mr_clock_unix_ms();
+    own->n_result_offsets = (size_t)mr_cluster_partitions(run->cluster, MR_TOPIC_RESULTS);
+    own->result_offsets = mr_cluster_end_offsets(run->cluster, MR_TOPIC_RESULTS, err);
+    return own->result_offsets != NULL;
+}
+
+static bool open_topics(mr_cluster *cluster, mr_error *err) {
+    static const mr_topic needed[] = {MR_TOPIC_JOBS, MR_TOPIC_RESULTS, MR_TOPIC_BATCHES};
+    for (size_t i = 0; i < MR_COUNT(needed); i++) {
+        if (!mr_cluster_open(cluster, needed[i], true, err)) return false;
+        mr_retention_warn(cluster, needed[i]);
+    }
+    return true;
+}
+
+static bool begin(submission *run, mr_lines *lines, const char *batch, mr_format format, mr_error *err) {
+    mr_cluster *cluster = run->cluster;
+    if ((batch && !mr_name_check(batch, "a batch's name", err)) || !open_topics(cluster, err)) return false;
+    run->manifest = (mr_manifest){.submission = mr_name_unique("submit"), .source = mr_lines_identity(lines)};
+    run->batch = batch ? mr_strdup(batch) : choose_name(cluster, run->manifest.source, err);
+    if (!run->batch) return false;
+    if (!batch) mr_log(MR_LOG_INFO, "the batch's name is %s", run->batch);
+
+    run->codec = mr_cluster_client_codec(cluster, format, true, err);
+    run->producer = run->codec ? mr_batches_producer(cluster, run->batch, err) : NULL;
+    mr_standing *stored = run->producer ? take_turn(run, err) : NULL;
+    if (!stored) return false;
+    run->feed =
+        mr_feed_create(lines, &(mr_feed_options){run->batch, mr_cluster_topics(cluster).name[MR_TOPIC_JOBS],
+                                                 mr_cluster_partitions(cluster, MR_TOPIC_JOBS),
+                                                 format == MR_FORMAT_JSON ? NULL : run->codec});
+    const mr_manifest *manifest = mr_standing_manifest(stored);
+    bool ok = check_not_cancelled(run, stored, err) &&
+              (manifest->submission ? resume(run, manifest, err) : start_afresh(run, err));
+    mr_standing_destroy(stored);
+    return ok;
+}
+
+char *mr_submit(mr_cluster *cluster, mr_lines *lines, const char *batch, mr_format format, mr_error *err) {
+    submission run = {.cluster = cluster};
+    bool ok = begin(&run, lines, batch, format, err) && (run.manifest.sealed || send_chunks(&run, err));
     mr_producer_destroy(run.producer);
     mr_feed_destroy(run.feed);
+    mr_codec_destroy(run.codec);
     mr_manifest_free(&run.manifest);
-    return ok;
+    if (ok) return run.batch;
+    free(run.batch);
+    return NULL;
 }

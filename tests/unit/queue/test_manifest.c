@@ -4,7 +4,8 @@
 #include "tests/test.h"
 
 #define FIELDS                                                                                               \
-    "\"batch\":\"b\",\"submission\":\"s\",\"submitted_at_ms\":7,\"jobs\":5000000000,\"sealed\":true"
+    "\"batch\":\"b\",\"submission\":\"s\",\"submitted_at_ms\":7,\"jobs\":5000000000,\"sealed\":true,"        \
+    "\"input_hash\":\"f000000000000001\",\"source\":\"0000000000000000\""
 #define VERSION_1 "{\"version\":1," FIELDS ",\"result_offsets\":[3,0]}"
 
 static void version_1_is_read_and_written_byte_for_byte(void **state) {
