@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "cli/chat_flags.h"
 #include "cli/engine_commands.h"
 #include "cli/model_flags.h"
 #include "cli/text_file.h"
@@ -12,6 +13,7 @@
 typedef struct {
     const char *file, *prompt;
     bool no_bos, no_parse_special, jobs;
+    mr_chat_options chat;
 } tokenize_flags;
 
 static const mr_flag flag_table[] = {
@@ -25,6 +27,7 @@ static const mr_flag flag_table[] = {
     {"jobs", NULL, MR_FLAG_SWITCH, offsetof(tokenize_flags, jobs), NULL,
      "the text is jobs, one a line: print the ids that the engine sees for each, or null for a bad job", 0,
      0},
+    MR_CHAT_FLAGS(offsetof(tokenize_flags, chat)),
     {0},
 };
 
@@ -115,7 +118,8 @@ static int run(int argc, char **argv) {
     mr_error err;
     mr_buf input = {0};
     mr_prompter *prompter = check_flags(&flags, &err) ? load_prompter(&model, &err) : NULL;
-    if (!prompter || !read_input(&flags, &input, &err)) {
+    if (!prompter || !mr_prompter_configure(prompter, &flags.chat, &err) ||
+        !read_input(&flags, &input, &err)) {
         status = mr_cli_report(&err);
     } else if (flags.jobs) {
         status = tokenize_jobs(prompter, mr_buf_str(&input));

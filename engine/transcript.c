@@ -30,6 +30,21 @@ bool mr_transcript_add(mr_transcript *transcript, mr_str bytes) {
     return !transcript->ended;
 }
 
+void mr_transcript_begin_reply(mr_transcript *transcript, const mr_tokenizer *tokenizer,
+                               const mr_tokens *prompt) {
+    transcript->reasoning = mr_reasoning_begin(mr_tokenizer_vocab(tokenizer), prompt->ids, prompt->count);
+    transcript->drops_space = mr_tokenizer_adds_space(tokenizer);
+}
+
+bool mr_transcript_add_token(mr_transcript *transcript, int32_t token, mr_str bytes) {
+    bytes = mr_reasoning_add(&transcript->reasoning, token, bytes);
+    if (transcript->drops_space && bytes.size > 0) {
+        transcript->drops_space = false;
+        if (bytes.data[0] == ' ') bytes = (mr_str){bytes.data + 1, bytes.size - 1};
+    }
+    return mr_transcript_add(transcript, bytes);
+}
+
 void mr_transcript_end(mr_transcript *transcript) {
     if (!transcript->ended) mr_utf8_repair(&transcript->text, mr_buf_str(&transcript->unsettled));
     transcript->ended = true;
@@ -54,4 +69,5 @@ mr_str mr_transcript_stream(mr_transcript *transcript) {
 void mr_transcript_free(mr_transcript *transcript) {
     mr_buf_free(&transcript->text);
     mr_buf_free(&transcript->unsettled);
+    mr_reasoning_free(&transcript->reasoning);
 }

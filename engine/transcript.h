@@ -1,8 +1,9 @@
 /* A job's text, as it grows from tokens' bytes. It is valid UTF-8 at all times, and ends before the first
- * stop string, wherever tokens begin and end. */
+ * stop string, wherever tokens begin and end. A thought is no part of it, so stop strings do not end one. */
 #pragma once
 
-#include "base/buf.h"
+#include "engine/text/reasoning.h"
+#include "engine/text/tokenizer.h"
 
 /* Starts with only `stops` and `n_stops` set. */
 typedef struct {
@@ -12,9 +13,17 @@ typedef struct {
     mr_buf unsettled; /* the first bytes of a character */
     size_t n_streamed;
     bool ended;
+    mr_reasoning reasoning;
+    bool drops_space; /* from the next token that has text */
 } mr_transcript;
 
-/* False once a stop string has ended the text. */
+/* Makes it the reply to a chat, before anything is added. Its thought goes to `reasoning`, and it does not
+ * begin with the space that SentencePiece puts before a text. */
+void mr_transcript_begin_reply(mr_transcript *transcript, const mr_tokenizer *tokenizer,
+                               const mr_tokens *prompt);
+
+/* Both are false once a stop string has ended the text. */
+bool mr_transcript_add_token(mr_transcript *transcript, int32_t token, mr_str bytes);
 bool mr_transcript_add(mr_transcript *transcript, mr_str bytes);
 
 /* Ends the text. Bytes of an unfinished character become U+FFFD. */

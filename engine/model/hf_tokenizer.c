@@ -1,194 +1,177 @@
 #include "engine/model/hf_tokenizer.h"
 
-#include <string.h>
-
 #include "base/alloc.h"
 #include "base/utf8.h"
-#include "engine/model/hf_pipeline.h"
+#include "engine/model/hf_vocabulary.h"
 #include "engine/model/json_file.h"
 
-enum { TOKEN_NORMAL = 1, TOKEN_CONTROL = 3, TOKEN_USER_DEFINED = 4, TOKEN_UNUSED = 5 };
 enum { NO_TOKEN = -1 };
 
 typedef struct {
     json_t *tokenizer, *settings, *config, *generation;
-    mr_hf_pipeline pipeline;
-    int n_tokens;
-    mr_str *tokens; /* by id; owned */
-    int32_t *types;
-} vocabulary;
+    mr_hf_vocabulary vocabulary;
+} sources;
 
-/* ---- Tokens and merges ---- */
-
-static bool set_token(vocabulary *v, const json_t *id_json, mr_str text, int32_t type, mr_error *err) {
-    int64_t id = 0;
-    if (!text.data) return mr_fail(err, MR_BAD_INPUT, "an added token has no content");
-    if (!mr_json_whole(id_json, v->n_tokens - 1, &id)) {
-        return mr_fail(err, MR_BAD_INPUT, "token \"%s\" has no id below the model's vocab_size, %d",
-                       text.data, v->n_tokens);
-    }
-    if (!v->tokens[id].data) v->tokens[id] = mr_str_copy(text);
-    if (!mr_str_equal(v->tokens[id], text)) {
-        return mr_fail(err, MR_BAD_INPUT, "id %d is given to both \"%s\" and \"%s\"", (int)id,
-                       v->tokens[id].data, text.data);
-    }
-    if (v->types[id] != TOKEN_CONTROL) v->types[id] = type;
-    return true;
-}
-
-static bool is_wrapped(mr_str text, mr_str open, mr_str close) {
-    return text.size >= open.size + close.size && memcmp(text.data, open.data, open.size) == 0 &&
-           memcmp(text.data + text.size - close.size, close.data, close.size) == 0;
-}
-
-/* Some models leave their role markers unmarked. As control tokens, a message's text cannot forge them. */
-static bool looks_special(mr_str text) {
-    return is_wrapped(text, MR_STR("<|"), MR_STR("|>")) || is_wrapped(text, MR_STR("<｜"), MR_STR("｜>"));
-}
-
-static bool add_token(vocabulary *v, const json_t *id, const json_t *token, mr_error *err) {
-    mr_str text = mr_json_text(json_object_get(token, "content"));
-    bool is_control = json_is_true(json_object_get(token, "special")) || looks_special(text);
-    if (!set_token(v, id, text, is_control ? TOKEN_CONTROL : TOKEN_USER_DEFINED, err)) return false;
-    return (mr_json_require_unset(token, "lstrip", err) && mr_json_require_unset(token, "rstrip", err) &&
-            mr_json_require_unset(token, "single_word", err)) ||
-           mr_fail_in(err, "token \"%s\"", text.data);
-}
-
-static bool read_tokens(vocabulary *v, mr_error *err) {
-    json_t *ids = json_object_get(json_object_get(v->tokenizer, "model"), "vocab"), *value = NULL;
-    const char *text = NULL;
-    if (json_object_size(ids) == 0) return mr_fail(err, MR_BAD_INPUT, "model.vocab is missing");
-    json_object_foreach(ids, text, value) {
-        if (!set_token(v, value, mr_str_of(text), TOKEN_NORMAL, err)) return false;
-    }
-    const json_t *added = json_object_get(v->tokenizer, "added_tokens");
-    for (size_t i = 0; i < json_array_size(added); i++) {
-        const json_t *token = json_array_get(added, i);
-        if (!add_token(v, json_object_get(token, "id"), token, err)) return false;
-    }
-    return true;
-}
+/* ---- Settings ---- */
 
 /* tokenizer_config.json lists the added tokens again, and may add more. */
-static bool read_settings(vocabulary *v, mr_error *err) {
-    json_t *added = json_object_get(v->settings, "added_tokens_decoder"), *token = NULL;
+static bool read_settings(sources *from, mr_error *err) {
+    json_t *added = json_object_get(from->settings, "added_tokens_decoder"), *token = NULL;
     const char *key = NULL;
     json_object_foreach(added, key, token) {
         json_t *id = json_loads(key, JSON_DECODE_ANY, NULL);
-        bool ok = add_token(v, id, token, err);
+        bool ok = mr_hf_vocabulary_add(&from->vocabulary, id, token, err);
         json_decref(id);
         if (!ok) return false;
     }
-    return mr_json_require_unset(v->settings, "add_prefix_space", err) &&
-           mr_json_require_unset(v->settings, "split_special_tokens", err) &&
-           mr_json_require_unset(v->settings, "auto_map", err);
+    return (from->vocabulary.pipeline.adds_space ||
+            mr_json_require_unset(from->settings, "add_prefix_space", err)) &&
+           mr_json_require_unset(from->settings, "split_special_tokens", err) &&
+           mr_json_require_unset(from->settings, "auto_map", err);
 }
 
-static void put_tokens(vocabulary *v, mr_gguf_writer *writer) {
-    for (int id = 0; id < v->n_tokens; id++) {
-        if (v->tokens[id].data) continue;
-        v->tokens[id] = mr_str_of(mr_sprintf("[PAD%d]", id));
-        v->types[id] = TOKEN_UNUSED;
-    }
-    mr_gguf_put_string(writer, "tokenizer.ggml.model", MR_STR("gpt2"));
-    mr_gguf_put_string(writer, "tokenizer.ggml.pre", mr_str_of(v->pipeline.name));
-    if (v->pipeline.nfc) mr_gguf_put_bool(writer, "tokenizer.ggml.normalizer.nfc", true);
-    mr_gguf_put_strings(writer, "tokenizer.ggml.tokens", v->tokens, (size_t)v->n_tokens);
-    mr_gguf_put_ints(writer, "tokenizer.ggml.token_type", v->types, (size_t)v->n_tokens);
+/* transformers lets tokenizer_config.json override the normalizer. */
+static bool bert_switch(const sources *from, const char *setting, const char *option, bool by_default) {
+    const json_t *value = mr_json_member(from->settings, setting);
+    if (!value) value = mr_json_member(json_object_get(from->tokenizer, "normalizer"), option);
+    return value ? json_is_true(value) : by_default;
 }
 
-/* A merge is "a b", or in newer files ["a", "b"]. Absent if it is neither. */
-static mr_str merge_text(const json_t *merge) {
-    const char *left = json_string_value(json_array_get(merge, 0));
-    const char *right = json_string_value(json_array_get(merge, 1));
-    if (left && right && json_array_size(merge) == 2) return mr_str_of(mr_sprintf("%s %s", left, right));
-    return mr_str_copy(mr_json_text(merge));
+static void put_wordpiece_settings(const sources *from, mr_gguf_writer *writer) {
+    int64_t n_types = 1;
+    (void)mr_json_whole(json_object_get(from->config, "type_vocab_size"), INT32_MAX, &n_types);
+    bool lowercase = bert_switch(from, "do_lower_case", "lowercase", true);
+    mr_gguf_put_u32(writer, "tokenizer.ggml.token_type_count", (uint32_t)n_types);
+    mr_gguf_put_bool(writer, "tokenizer.ggml.normalizer.lowercase", lowercase);
+    mr_gguf_put_bool(writer, "tokenizer.ggml.normalizer.strip_accents",
+                     bert_switch(from, "strip_accents", "strip_accents", lowercase));
 }
 
-static bool put_merges(const vocabulary *v, mr_gguf_writer *writer, mr_error *err) {
-    const json_t *list = json_object_get(json_object_get(v->tokenizer, "model"), "merges");
-    size_t count = json_array_size(list);
-    mr_str *merges = mr_alloc(count, sizeof *merges);
-    bool ok = json_is_array(list) || mr_fail(err, MR_BAD_INPUT, "model.merges is missing");
-    for (size_t i = 0; ok && i < count; i++) {
-        merges[i] = merge_text(json_array_get(list, i));
-        const char *space = merges[i].data ? strchr(merges[i].data, ' ') : NULL;
-        if (!space || strchr(space + 1, ' '))
-            ok = mr_fail(err, MR_BAD_INPUT, "merge %zu is not two tokens", i);
-    }
-    if (ok) mr_gguf_put_strings(writer, "tokenizer.ggml.merges", merges, count);
-    for (size_t i = 0; i < count; i++) mr_str_free(&merges[i]);
-    free(merges);
-    return ok;
+static void put_settings(const sources *from, mr_gguf_writer *writer) {
+    static const char *const models[] = {
+        [MR_HF_BYTE_LEVEL] = "gpt2", [MR_HF_SENTENCEPIECE] = "llama", [MR_HF_WORDPIECE] = "bert"};
+    const mr_hf_pipeline *pipeline = &from->vocabulary.pipeline;
+    mr_gguf_put_string(writer, "tokenizer.ggml.model", mr_str_of(models[pipeline->kind]));
+    mr_gguf_put_string(writer, "tokenizer.ggml.pre", mr_str_of(pipeline->name ? pipeline->name : "default"));
+    if (pipeline->nfc) mr_gguf_put_bool(writer, "tokenizer.ggml.normalizer.nfc", true);
+    if (pipeline->kind == MR_HF_WORDPIECE) put_wordpiece_settings(from, writer);
+    if (pipeline->kind == MR_HF_SENTENCEPIECE)
+        mr_gguf_put_bool(writer, "tokenizer.ggml.add_space_prefix", pipeline->adds_space);
+    if (pipeline->prepend_scheme)
+        mr_gguf_put_string(writer, "tokenizer.ggml.metaspace.prepend_scheme",
+                           mr_str_of(pipeline->prepend_scheme));
 }
 
 /* ---- Tokens with a role ---- */
 
-/* tokenizer_config.json names the token by its text. Failing that, config.json has its id. */
-static bool find_role(const vocabulary *v, const char *name, const char *id_name, int64_t *id,
-                      mr_error *err) {
-    const json_t *named = mr_json_member(v->settings, name);
-    *id = NO_TOKEN;
-    if (!named) {
-        (void)mr_json_whole(json_object_get(v->config, id_name), v->n_tokens - 1, id);
-        return true;
-    }
+/* `named` is the token's text, or an object with that as its content. */
+static int64_t find_token(const mr_hf_vocabulary *vocabulary, const json_t *named) {
     mr_str text = mr_json_text(json_is_object(named) ? json_object_get(named, "content") : named);
-    for (int i = v->n_tokens - 1; text.data && i >= 0 && *id == NO_TOKEN; i--) {
-        if (mr_str_equal(v->tokens[i], text)) *id = i;
+    for (int id = vocabulary->n_tokens - 1; text.data && id >= 0; id--) {
+        if (mr_str_equal(vocabulary->tokens[id], text)) return id;
     }
-    return *id != NO_TOKEN || mr_fail(err, MR_BAD_INPUT, "tokenizer_config.json: %s is not a token", name);
+    return NO_TOKEN;
 }
 
-static bool put_first_token(const vocabulary *v, mr_gguf_writer *writer, mr_error *err) {
-    int64_t id = NO_TOKEN, added = v->pipeline.first_token;
-    if (!find_role(v, "bos_token", "bos_token_id", &id, err)) return false;
-    if (added >= v->n_tokens || (added >= 0 && added != id && mr_json_member(v->settings, "bos_token"))) {
+/* tokenizer_config.json names the token by its text. Failing that, config.json has its id. */
+static bool find_role(const sources *from, const char *name, const char *id_name, int64_t *id,
+                      mr_error *err) {
+    const json_t *named = mr_json_member(from->settings, name);
+    *id = find_token(&from->vocabulary, named);
+    if (named)
+        return *id != NO_TOKEN ||
+               mr_fail(err, MR_BAD_INPUT, "tokenizer_config.json: %s is not a token", name);
+    (void)mr_json_whole(json_object_get(from->config, id_name), from->vocabulary.n_tokens - 1, id);
+    return true;
+}
+
+static void put_id(mr_gguf_writer *writer, const char *key, int64_t id) {
+    if (id != NO_TOKEN) mr_gguf_put_u32(writer, key, (uint32_t)id);
+}
+
+static bool put_first_token(const sources *from, mr_gguf_writer *writer, mr_error *err) {
+    int64_t id = NO_TOKEN, added = from->vocabulary.pipeline.first_token;
+    if (!find_role(from, "bos_token", "bos_token_id", &id, err)) return false;
+    if (added >= 0 && added != id && mr_json_member(from->settings, "bos_token")) {
         return mr_fail(err, MR_BAD_INPUT,
                        "tokenizer.json starts each text with token %d, which is not bos_token", (int)added);
     }
-    if (added >= 0) id = added;
-    if (id != NO_TOKEN) mr_gguf_put_u32(writer, "tokenizer.ggml.bos_token_id", (uint32_t)id);
+    put_id(writer, "tokenizer.ggml.bos_token_id", added >= 0 ? added : id);
     mr_gguf_put_bool(writer, "tokenizer.ggml.add_bos_token", added >= 0);
     return true;
 }
 
-/* GGUF has three keys whose tokens end a text. The first is also the template's eos_token. */
-static bool put_end_tokens(const vocabulary *v, mr_gguf_writer *writer, mr_error *err) {
-    static const char *const keys[] = {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
+/* GGUF has three keys whose tokens end a text. The first is the one that may be put after each text, and is
+ * the template's eos_token. */
+static const char *const end_keys[] = {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
                                        "tokenizer.ggml.eom_token_id"};
-    int64_t ids[MR_COUNT(keys) + 1] = {0};
-    if (!find_role(v, "eos_token", "eos_token_id", &ids[0], err)) return false;
-    size_t count = ids[0] != NO_TOKEN;
 
-    const json_t *ends = mr_json_member(v->generation, "eos_token_id");
-    if (!ends) ends = mr_json_member(v->config, "eos_token_id");
-    for (size_t i = 0; i < (json_is_array(ends) ? json_array_size(ends) : !!ends); i++) {
-        if (!mr_json_whole(json_is_array(ends) ? json_array_get(ends, i) : ends, v->n_tokens - 1,
-                           &ids[count])) {
+typedef struct {
+    int64_t ids[MR_COUNT(end_keys)];
+    size_t count;
+} end_tokens;
+
+static bool add_end(end_tokens *ends, int64_t id, mr_error *err) {
+    bool is_new = id != NO_TOKEN;
+    for (size_t i = 0; i < ends->count; i++) is_new = is_new && ends->ids[i] != id;
+    if (!is_new) return true;
+    if (ends->count == MR_COUNT(end_keys)) {
+        return mr_fail(err, MR_BAD_INPUT,
+                       "eos_token_id and eos_token name over %zu tokens, the most that GGUF holds",
+                       MR_COUNT(end_keys));
+    }
+    ends->ids[ends->count++] = id;
+    return true;
+}
+
+static bool put_end_tokens(const sources *from, mr_gguf_writer *writer, mr_error *err) {
+    int64_t id = NO_TOKEN, added = from->vocabulary.pipeline.last_token;
+    end_tokens ends = {0};
+    if (!find_role(from, "eos_token", "eos_token_id", &id, err) || !add_end(&ends, added, err) ||
+        !add_end(&ends, id, err))
+        return false;
+    const json_t *more = mr_json_member(from->generation, "eos_token_id");
+    if (!more) more = mr_json_member(from->config, "eos_token_id");
+    for (size_t i = 0; i < (json_is_array(more) ? json_array_size(more) : !!more); i++) {
+        if (!mr_json_whole(json_is_array(more) ? json_array_get(more, i) : more,
+                           from->vocabulary.n_tokens - 1, &id)) {
             return mr_fail(err, MR_BAD_INPUT, "eos_token_id is not the id of a token");
         }
-        size_t first = 0;
-        while (ids[first] != ids[count]) first++;
-        if (first == count && ++count > MR_COUNT(keys)) {
-            return mr_fail(err, MR_BAD_INPUT,
-                           "eos_token_id and eos_token name over %zu tokens, the most that "
-                           "GGUF holds",
-                           MR_COUNT(keys));
-        }
+        if (!add_end(&ends, id, err)) return false;
     }
-    for (size_t i = 0; i < count; i++) mr_gguf_put_u32(writer, keys[i], (uint32_t)ids[i]);
+    for (size_t i = 0; i < ends.count; i++) put_id(writer, end_keys[i], ends.ids[i]);
+    if (added >= 0) mr_gguf_put_bool(writer, "tokenizer.ggml.add_eos_token", true);
     return true;
 }
 
 /* These change no answer unless a template prints them, so one that is not a token is left out. */
-static void put_minor_role(const vocabulary *v, const char *name, const char *id_name, const char *key,
+static void put_minor_role(const sources *from, const char *name, const char *id_name, const char *key,
                            mr_gguf_writer *writer) {
     int64_t id = NO_TOKEN;
     mr_error ignored;
-    if (find_role(v, name, id_name, &id, &ignored) && id != NO_TOKEN)
-        mr_gguf_put_u32(writer, key, (uint32_t)id);
+    if (find_role(from, name, id_name, &id, &ignored)) put_id(writer, key, id);
+}
+
+static bool put_wordpiece_roles(const sources *from, mr_gguf_writer *writer, mr_error *err) {
+    const mr_hf_vocabulary *vocabulary = &from->vocabulary;
+    int64_t unknown = find_token(vocabulary, json_object_get(vocabulary->model, "unk_token"));
+    put_id(writer, "tokenizer.ggml.unknown_token_id", unknown);
+    put_id(writer, "tokenizer.ggml.bos_token_id", vocabulary->pipeline.first_token);
+    put_id(writer, "tokenizer.ggml.seperator_token_id", vocabulary->pipeline.last_token);
+    put_minor_role(from, "mask_token", "mask_token_id", "tokenizer.ggml.mask_token_id", writer);
+    return unknown != NO_TOKEN || mr_fail(err, MR_BAD_INPUT, "tokenizer.json: unk_token is not a token");
+}
+
+static bool put_roles(const sources *from, mr_gguf_writer *writer, mr_error *err) {
+    const mr_hf_pipeline *pipeline = &from->vocabulary.pipeline;
+    if (MR_MAX(pipeline->first_token, pipeline->last_token) >= from->vocabulary.n_tokens) {
+        return mr_fail(err, MR_BAD_INPUT,
+                       "tokenizer.json: post_processor adds a token with no id below the model's vocab_size");
+    }
+    put_minor_role(from, "pad_token", "pad_token_id", "tokenizer.ggml.padding_token_id", writer);
+    if (pipeline->kind == MR_HF_WORDPIECE) return put_wordpiece_roles(from, writer, err);
+    put_minor_role(from, "unk_token", "unk_token_id", "tokenizer.ggml.unknown_token_id", writer);
+    return put_first_token(from, writer, err) && put_end_tokens(from, writer, err);
 }
 
 /* ---- The chat template ---- */
@@ -203,9 +186,9 @@ static mr_str default_template(const json_t *setting) {
     return mr_json_text(setting);
 }
 
-static bool put_template(const vocabulary *v, const char *folder, mr_gguf_writer *writer, mr_error *err) {
+static bool put_template(const sources *from, const char *folder, mr_gguf_writer *writer, mr_error *err) {
     static const char name[] = "chat_template.jinja";
-    const json_t *setting = mr_json_member(v->settings, "chat_template");
+    const json_t *setting = mr_json_member(from->settings, "chat_template");
     mr_str text = default_template(setting);
     mr_buf file = {0};
     bool ok = true;
@@ -223,45 +206,35 @@ static bool put_template(const vocabulary *v, const char *folder, mr_gguf_writer
 
 /* ---- All of it ---- */
 
-static bool load_files(vocabulary *v, const char *folder, mr_error *err) {
+static bool load_files(sources *from, const char *folder, mr_error *err) {
     if (!mr_folder_has(folder, "tokenizer.json")) {
         return mr_fail(err, MR_BAD_INPUT,
                        "there is no tokenizer.json: save the tokenizer with transformers, "
                        "which writes one");
     }
-    v->tokenizer = mr_json_file_load(folder, "tokenizer.json", err);
-    if (v->tokenizer) v->settings = mr_json_file_load_optional(folder, "tokenizer_config.json", err);
-    if (v->settings) v->config = mr_json_file_load(folder, "config.json", err);
-    if (v->config) v->generation = mr_json_file_load_optional(folder, "generation_config.json", err);
-    return v->generation != NULL;
+    from->tokenizer = mr_json_file_load(folder, "tokenizer.json", err);
+    if (from->tokenizer) from->settings = mr_json_file_load_optional(folder, "tokenizer_config.json", err);
+    if (from->settings) from->config = mr_json_file_load(folder, "config.json", err);
+    if (from->config) from->generation = mr_json_file_load_optional(folder, "generation_config.json", err);
+    return from->generation != NULL;
 }
 
-static bool put_all(vocabulary *v, const char *folder, mr_gguf_writer *writer, mr_error *err) {
-    if (!mr_hf_pipeline_recognize(v->tokenizer, &v->pipeline, err) || !read_tokens(v, err) ||
-        !put_merges(v, writer, err)) {
+static bool put_all(sources *from, const char *folder, int n_tokens, mr_gguf_writer *writer, mr_error *err) {
+    if (!mr_hf_vocabulary_read(&from->vocabulary, from->tokenizer, n_tokens, err))
         return mr_fail_in(err, "tokenizer.json");
-    }
-    if (!read_settings(v, err)) return mr_fail_in(err, "tokenizer_config.json");
-    put_tokens(v, writer);
-    put_minor_role(v, "unk_token", "unk_token_id", "tokenizer.ggml.unknown_token_id", writer);
-    put_minor_role(v, "pad_token", "pad_token_id", "tokenizer.ggml.padding_token_id", writer);
-    return put_first_token(v, writer, err) && put_end_tokens(v, writer, err) &&
-           put_template(v, folder, writer, err);
+    if (!read_settings(from, err)) return mr_fail_in(err, "tokenizer_config.json");
+    put_settings(from, writer);
+    if (!mr_hf_vocabulary_put(&from->vocabulary, writer, err)) return mr_fail_in(err, "tokenizer.json");
+    return put_roles(from, writer, err) && put_template(from, folder, writer, err);
 }
 
 bool mr_hf_tokenizer_put(const char *folder, int n_vocabulary, mr_gguf_writer *writer, mr_error *err) {
-    vocabulary v = {
-        .n_tokens = n_vocabulary,
-        .tokens = mr_alloc((size_t)n_vocabulary, sizeof *v.tokens),
-        .types = mr_alloc((size_t)n_vocabulary, sizeof *v.types),
-    };
-    bool ok = load_files(&v, folder, err) && put_all(&v, folder, writer, err);
-    for (int id = 0; id < n_vocabulary; id++) mr_str_free(&v.tokens[id]);
-    free(v.tokens);
-    free(v.types);
-    json_decref(v.tokenizer);
-    json_decref(v.settings);
-    json_decref(v.config);
-    json_decref(v.generation);
+    sources from = {0};
+    bool ok = load_files(&from, folder, err) && put_all(&from, folder, n_vocabulary, writer, err);
+    mr_hf_vocabulary_free(&from.vocabulary);
+    json_decref(from.tokenizer);
+    json_decref(from.settings);
+    json_decref(from.config);
+    json_decref(from.generation);
     return ok;
 }

@@ -1,6 +1,7 @@
 #include "engine/text/bpe.h"
 
 #include <string.h>
+#include <utf8proc.h>
 
 #include "base/alloc.h"
 #include "base/hash.h"
@@ -10,11 +11,13 @@ typedef struct {
 } merge;
 
 struct mr_bpe {
+    const mr_vocab *vocab;
     int32_t byte_tokens[UINT8_MAX + 1];
     merge *merges; /* a merge's place is its rank */
     size_t n_merges;
     int32_t *slots; /* a hash table of rank + 1, by pair */
     size_t slot_mask;
+    uint32_t *token_ranks; /* by id; NULL where merges decide */
 };
 
 static int32_t *find_slot(const mr_bpe *bpe, int32_t left, int32_t right) {
@@ -32,13 +35,13 @@ static int32_t *find_slot(const mr_bpe *bpe, int32_t left, int32_t right) {
 enum { BATCH = MR_VOCAB_BATCH / 3 };
 
 /* Appends the bytes of both halves, and sets *middle to the place between them. */
-static bool decode_merge(mr_str text, mr_buf *bytes, size_t *middle) {
+static bool decode_merge(mr_vocab_kind kind, mr_str text, mr_buf *bytes, size_t *middle) {
     const char *space = text.size ? memchr(text.data, ' ', text.size) : NULL;
     if (!space) return false;
     mr_str left = {text.data, (size_t)(space - text.data)};
-    if (!mr_vocab_decode(bytes, left)) return false;
+    if (!mr_vocab_decode(kind, bytes, left)) return false;
     *middle = bytes->size;
-    return mr_vocab_decode(bytes, (mr_str){space + 1, text.size - left.size - 1});
+    return mr_vocab_decode(kind, bytes, (mr_str){space + 1, text.size - left.size - 1});
 }
 
 /* Returns how many it read before a bad one. */
@@ -46,7 +49,7 @@ static size_t read_batch(const mr_vocab *vocab, const mr_str *texts, size_t coun
                          merge *out) {
     size_t starts[BATCH + 1] = {0}, middles[BATCH], decoded = 0;
     mr_buf_truncate(bytes, 0);
-    while (decoded < count && decode_merge(texts[decoded], bytes, &middles[decoded]))
+    while (decoded < count && decode_merge(vocab->kind, texts[decoded], bytes, &middles[decoded]))
         starts[++decoded] = bytes->size;
     mr_str parts[MR_VOCAB_BATCH] = {0};
     for (size_t i = 0; i < decoded; i++) {
@@ -84,20 +87,38 @@ static bool read_merges(mr_bpe *bpe, const mr_vocab *vocab, const mr_str *merges
     return true;
 }
 
-mr_bpe *mr_bpe_create(const mr_vocab *vocab, const mr_str *merges, size_t n_merges, mr_error *err) {
+/* The higher the score, the lower the rank. */
+static uint32_t rank_of_score(float score) {
+    uint32_t bits = 0;
+    if (score != 0) memcpy(&bits, &score, sizeof bits);
+    return bits > INT32_MAX ? bits : INT32_MAX - bits;
+}
+
+static int32_t find_ordinary(const mr_vocab *vocab, mr_str bytes) {
+    int32_t id = mr_vocab_find(vocab, bytes);
+    return id != MR_NO_TOKEN && vocab->types[id] != MR_TOKEN_CONTROL ? id : MR_NO_TOKEN;
+}
+
+mr_bpe *mr_bpe_create(const mr_vocab *vocab, const mr_str *merges, size_t n_merges, const float *scores,
+                      mr_error *err) {
     if (n_merges > MR_MAX_VOCAB_ENTRIES) {
         mr_error_set(err, MR_BAD_INPUT, "it has %zu merges, but the limit is %d", n_merges,
                      MR_MAX_VOCAB_ENTRIES);
         return NULL;
     }
     mr_bpe *bpe = mr_alloc(1, sizeof *bpe);
+    bpe->vocab = vocab;
     bpe->merges = mr_alloc(n_merges, sizeof *bpe->merges);
     bpe->n_merges = n_merges;
     bpe->slot_mask = mr_vocab_slot_mask(n_merges);
     bpe->slots = mr_alloc(bpe->slot_mask + 1, sizeof *bpe->slots);
     for (int byte = 0; byte <= UINT8_MAX; byte++) {
-        int32_t id = mr_vocab_find(vocab, (mr_str){&(char){(char)byte}, 1});
-        bpe->byte_tokens[byte] = id != MR_NO_TOKEN && vocab->types[id] != MR_TOKEN_CONTROL ? id : MR_NO_TOKEN;
+        int32_t id = find_ordinary(vocab, (mr_str){&(char){(char)byte}, 1});
+        bpe->byte_tokens[byte] = id != MR_NO_TOKEN ? id : vocab->byte_tokens[byte];
+    }
+    if (scores && n_merges == 0) {
+        bpe->token_ranks = mr_alloc((size_t)vocab->size, sizeof *bpe->token_ranks);
+        for (int32_t id = 0; id < vocab->size; id++) bpe->token_ranks[id] = rank_of_score(scores[id]);
     }
     if (read_merges(bpe, vocab, merges, err)) return bpe;
     mr_bpe_destroy(bpe);
@@ -108,22 +129,27 @@ void mr_bpe_destroy(mr_bpe *bpe) {
     if (!bpe) return;
     free(bpe->merges);
     free(bpe->slots);
+    free(bpe->token_ranks);
     free(bpe);
 }
 
 uint64_t mr_bpe_hash(const mr_bpe *bpe, uint64_t seed) {
+    if (bpe->token_ranks) return mr_hash(seed, bpe->token_ranks, (size_t)bpe->vocab->size * sizeof(uint32_t));
     return mr_hash(seed, bpe->merges, bpe->n_merges * sizeof *bpe->merges);
 }
 
 /* ---- Encoding ----
- * The word is a linked list of symbols. A heap holds each pair that can merge, as its rank and then its
- * left symbol's place. An entry stays there when a neighbour changes, and is checked when it comes out. */
+ * The word is a linked list of symbols, each at the place of its first byte. A heap holds each pair that
+ * can merge, as its rank and then its left symbol's place. An entry stays there when a neighbour changes,
+ * and is checked when it comes out. */
 
 enum { NONE = -1 };
 
 typedef struct mr_bpe_symbol {
-    int32_t token; /* MR_NO_TOKEN once merged into the symbol before it */
-    int32_t previous, next;
+    int32_t token;
+    int32_t previous, next; /* NONE before the first, and the word's size after the last */
+    int32_t merged;         /* what it makes with the next, or MR_NO_TOKEN */
+    uint32_t rank;          /* of that merge */
 } symbol;
 
 static void heap_push(mr_bpe_scratch *scratch, uint64_t entry) {
@@ -147,50 +173,68 @@ static uint64_t heap_pop(mr_bpe_scratch *scratch) {
     return least;
 }
 
-static void offer_pair(const mr_bpe *bpe, mr_bpe_scratch *scratch, int32_t left) {
-    const symbol *symbols = scratch->symbols;
-    if (left == NONE || symbols[left].next == NONE) return;
-    int32_t slot = *find_slot(bpe, symbols[left].token, symbols[symbols[left].next].token);
-    if (slot) heap_push(scratch, (uint64_t)(slot - 1) << 32 | (uint64_t)left);
+static void offer_pair(const mr_bpe *bpe, mr_str word, mr_bpe_scratch *scratch, int32_t at) {
+    if (at == NONE) return;
+    symbol *left = &scratch->symbols[at];
+    left->merged = MR_NO_TOKEN;
+    if ((size_t)left->next == word.size) return;
+    const symbol *right = &scratch->symbols[left->next];
+    if (bpe->token_ranks) {
+        left->merged = find_ordinary(bpe->vocab, (mr_str){word.data + at, (size_t)(right->next - at)});
+        if (left->merged == MR_NO_TOKEN) return;
+        left->rank = bpe->token_ranks[left->merged];
+    } else {
+        int32_t slot = *find_slot(bpe, left->token, right->token);
+        if (slot == 0) return;
+        left->rank = (uint32_t)slot - 1;
+        left->merged = bpe->merges[left->rank].result;
+    }
+    heap_push(scratch, (uint64_t)left->rank << 32 | (uint64_t)at);
 }
 
-static void merge_least(const mr_bpe *bpe, mr_bpe_scratch *scratch) {
+static void merge_least(const mr_bpe *bpe, mr_str word, mr_bpe_scratch *scratch) {
     uint64_t entry = heap_pop(scratch);
-    const merge *rule = &bpe->merges[entry >> 32];
     int32_t at = (int32_t)(uint32_t)entry;
     symbol *left = &scratch->symbols[at];
-    if (left->token != rule->left || left->next == NONE) return;
-    symbol *right = &scratch->symbols[left->next];
-    if (right->token != rule->right) return;
+    if (left->merged == MR_NO_TOKEN || left->rank != entry >> 32) return;
 
-    left->token = rule->result;
+    symbol *right = &scratch->symbols[left->next];
+    left->token = left->merged;
     left->next = right->next;
-    right->token = MR_NO_TOKEN;
-    if (right->next != NONE) scratch->symbols[right->next].previous = at;
-    offer_pair(bpe, scratch, left->previous);
-    offer_pair(bpe, scratch, at);
+    right->merged = MR_NO_TOKEN;
+    if ((size_t)right->next < word.size) scratch->symbols[right->next].previous = at;
+    offer_pair(bpe, word, scratch, left->previous);
+    offer_pair(bpe, word, scratch, at);
+}
+
+/* The token that the word's byte `at` starts as, and in *size the bytes that it covers. */
+static int32_t first_token(const mr_bpe *bpe, mr_str word, size_t at, size_t *size) {
+    uint8_t byte = (uint8_t)word.data[at];
+    *size = bpe->vocab->kind == MR_SENTENCEPIECE ? (size_t)utf8proc_utf8class[byte] : 1;
+    int32_t token = *size > 1 ? find_ordinary(bpe->vocab, (mr_str){word.data + at, *size}) : MR_NO_TOKEN;
+    if (token != MR_NO_TOKEN) return token;
+    *size = 1;
+    return bpe->byte_tokens[byte];
 }
 
 int mr_bpe_encode(const mr_bpe *bpe, mr_str word, mr_bpe_scratch *scratch, mr_tokens *out) {
     symbol *symbols = mr_grow(scratch->symbols, &scratch->symbol_capacity, word.size, sizeof *symbols);
     scratch->symbols = symbols;
     int left_out = -1;
-    int32_t count = 0;
-    for (size_t i = 0; i < word.size; i++) {
-        int32_t token = bpe->byte_tokens[(uint8_t)word.data[i]];
+    int32_t end = (int32_t)word.size, first = end, last = NONE;
+    for (size_t at = 0, size = 0; at < word.size; at += size) {
+        int32_t token = first_token(bpe, word, at, &size);
         if (token == MR_NO_TOKEN) {
-            left_out = (uint8_t)word.data[i];
-        } else {
-            symbols[count] = (symbol){token, count - 1, count + 1};
-            count++;
+            left_out = (uint8_t)word.data[at];
+            continue;
         }
+        symbols[at] = (symbol){.token = token, .previous = last, .next = end};
+        *(last == NONE ? &first : &symbols[last].next) = (int32_t)at;
+        last = (int32_t)at;
     }
-    if (count == 0) return left_out;
-    symbols[count - 1].next = NONE;
-
-    for (int32_t at = 0; at < count; at++) offer_pair(bpe, scratch, at);
-    while (scratch->heap_size > 0) merge_least(bpe, scratch);
-    for (int32_t at = 0; at != NONE; at = symbols[at].next) mr_tokens_add(out, symbols[at].token);
+    for (int32_t at = first; at != end; at = symbols[at].next) offer_pair(bpe, word, scratch, at);
+    while (scratch->heap_size > 0) merge_least(bpe, word, scratch);
+    for (int32_t at = first; at != end; at = symbols[at].next) mr_tokens_add(out, symbols[at].token);
     return left_out;
 }
 

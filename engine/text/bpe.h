@@ -1,5 +1,9 @@
-/* Byte-pair encoding of one word: from single bytes, merge the pair of neighbours that comes first in the
- * list of merges, the leftmost on a tie, until none is listed. It never makes a control token. */
+/* Byte-pair encoding of one word: merge the best pair of neighbours, the leftmost on a tie, until none can
+ * merge. It never makes a control token.
+ *
+ *                      starts from                                the best pair
+ *     byte-level       bytes                                      comes first in the list of merges
+ *     SentencePiece    characters, or bytes where it has none     the same, or makes the highest score */
 #pragma once
 
 #include "engine/text/vocab.h"
@@ -13,8 +17,10 @@ typedef struct {
     size_t symbol_capacity, heap_capacity, heap_size;
 } mr_bpe_scratch;
 
-/* Each merge is two tokens with a space between them. Keeps nothing of its arguments. */
-mr_bpe *mr_bpe_create(const mr_vocab *vocab, const mr_str *merges, size_t n_merges, mr_error *err);
+/* Each merge is two tokens with a space between them. `scores`, one a token, may be given in place of merges.
+ * `vocab` must outlive it; it keeps nothing else. */
+mr_bpe *mr_bpe_create(const mr_vocab *vocab, const mr_str *merges, size_t n_merges, const float *scores,
+                      mr_error *err);
 void mr_bpe_destroy(mr_bpe *bpe);
 
 /* Appends the word's tokens, in O(n log n). A byte that has no token is left out, and its neighbours may

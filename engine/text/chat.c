@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/utf8.h"
 #include "engine/text/jinja/eval.h"
+#include "engine/text/kwargs.h"
 
 struct mr_chat_template {
     mrj_run parsing; /* owns the tree */
@@ -55,21 +56,21 @@ void mr_chat_template_destroy(mr_chat_template *chat_template) {
 typedef struct {
     const mrj_node *statements;
     const mr_chat *chat;
+    mr_kwargs *default_kwargs, *kwargs;
     mr_marked output;
 } rendering;
 
-static mrj_value job_text(mrj_run *run, mr_str text) {
-    mrj_writer copy = {0};
-    mrj_write_as(run, &copy, text, true);
-    return mrj_string(mrj_written(&copy));
-}
+/* Midnight on Friday 26 July 2024, so that a rerun gives the same prompt. It is also the date that the
+ * templates of Llama 3.1 and 3.3 assume. */
+static const struct tm fixed_date = {
+    .tm_year = 124, .tm_mon = 6, .tm_mday = 26, .tm_wday = 5, .tm_yday = 207};
 
 static mrj_value role_text(mrj_run *run, mr_str role) {
     static const char *const standard[] = {"system", "user", "assistant", "tool"};
     for (size_t i = 0; i < MR_COUNT(standard); i++) {
         if (mr_str_is(role, standard[i])) return mrj_literal(standard[i]);
     }
-    return job_text(run, role);
+    return mrj_job_string(run, role);
 }
 
 static mrj_value message_list(mrj_run *run, const mr_chat *chat) {
@@ -77,7 +78,7 @@ static mrj_value message_list(mrj_run *run, const mr_chat *chat) {
     for (size_t i = 0; i < chat->n_messages; i++) {
         mrj_items fields = {0};
         mrj_put(run, &fields, mrj_literal("role"), role_text(run, chat->messages[i].role));
-        mrj_put(run, &fields, mrj_literal("content"), job_text(run, chat->messages[i].content));
+        mrj_put(run, &fields, mrj_literal("content"), mrj_job_string(run, chat->messages[i].content));
         mrj_push(run, &messages, mrj_collection(run, MRJ_DICT, fields));
     }
     return mrj_collection(run, MRJ_LIST, messages);
@@ -85,6 +86,10 @@ static mrj_value message_list(mrj_run *run, const mr_chat *chat) {
 
 static void define(mrj_run *run, mrj_scope *scope, const char *name, mrj_value value) {
     mrj_put(run, &scope->variables, mrj_literal(name), value);
+}
+
+static void define_token(mrj_run *run, mrj_scope *scope, const char *name, mr_str text) {
+    if (text.data) define(run, scope, name, mrj_string(mr_unmarked(text)));
 }
 
 static void render(mrj_run *run, void *context) {
@@ -95,8 +100,12 @@ static void render(mrj_run *run, void *context) {
     define(run, scope, "add_generation_prompt", mrj_bool(true));
     define(run, scope, "tools", mrj_none());
     define(run, scope, "documents", mrj_none());
-    if (chat->bos_token.data) define(run, scope, "bos_token", mrj_string(mr_unmarked(chat->bos_token)));
-    if (chat->eos_token.data) define(run, scope, "eos_token", mrj_string(mr_unmarked(chat->eos_token)));
+    define_token(run, scope, "bos_token", chat->bos_token);
+    define_token(run, scope, "eos_token", chat->eos_token);
+    define_token(run, scope, "unk_token", chat->unk_token);
+    define_token(run, scope, "pad_token", chat->pad_token);
+    mr_kwargs_define(job->default_kwargs, run, scope);
+    mr_kwargs_define(job->kwargs, run, scope);
     job->output = mrj_render(run, scope, job->statements);
 }
 
@@ -111,11 +120,15 @@ static mr_marked copy_out(mr_marked text) {
 
 bool mr_chat_template_render(const mr_chat_template *chat_template, const mr_chat *chat, mr_marked *prompt,
                              mr_error *err) {
-    mrj_run run = {.line = 1};
+    mrj_run run = {.line = 1, .now = fixed_date};
     rendering job = {.statements = chat_template->statements, .chat = chat};
-    bool ok = mrj_try(&run, render, &job, err);
+    job.default_kwargs = mr_kwargs_create(chat->default_kwargs, err);
+    if (job.default_kwargs) job.kwargs = mr_kwargs_create(chat->kwargs, err);
+    bool ok = job.kwargs ? mrj_try(&run, render, &job, err) : mr_fail_in(err, "chat_template_kwargs");
     *prompt = ok ? copy_out(job.output) : (mr_marked){0};
     mrj_run_free(&run);
+    mr_kwargs_destroy(job.default_kwargs);
+    mr_kwargs_destroy(job.kwargs);
     return ok;
 }
 

@@ -1,4 +1,4 @@
-/* The pattern runs on a shadow of the text, with one ASCII character of the same class for each of the
+/* The pattern runs on a shadow of the text, with one byte of the same class for each of the
  * text's. So PCRE2's own idea of \s, \p{L} and \p{N}, which depends on its release, plays no part. */
 #include "engine/text/splitter.h"
 
@@ -18,23 +18,35 @@
     "(?i:" CONTRACTIONS ")|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|" number                                            \
     "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
 
-enum { MAX_NAMES = 3, LONG_S = 0x17F };
+/* A letter with no case and a mark have no likeness in ASCII. Both count as upper and as lower case. */
+#define TEKKEN_UPPER "[A-Z\\x80\\x81]"
+#define TEKKEN_LOWER "[a-z\\x80\\x81]"
+#define TEKKEN_LEAD "[^\\r\\nA-Za-z\\x80\\d]?"
+#define TEKKEN_PATTERN                                                                                       \
+    TEKKEN_LEAD TEKKEN_UPPER "*" TEKKEN_LOWER "+|" TEKKEN_LEAD TEKKEN_UPPER "+" TEKKEN_LOWER                 \
+                             "*|\\d| ?[^\\sA-Za-z\\x80\\d]+[\\r\\n/]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
+
+enum { MAX_NAMES = 3, LONG_S = 0x17F, CASELESS_LETTER = 0x80, MARK = 0x81 };
+
+/* What a pattern tells apart besides letters, numbers and white space. */
+typedef enum { NO_MORE, NEW_DIGITS, CASE_AND_MARKS } detail;
 
 typedef struct {
     const char *names[MAX_NAMES];
     const char *pattern;
-    bool cuts_digits;
+    detail detail;
     mr_splitter_traits traits;
 } family;
 
 static const family families[] = {
-    {{"gpt-2", "phi-2"}, GPT2_PATTERN, false, {0}},
-    {{"smollm"}, SMOLLM_PATTERN, true, {0}},
+    {{"gpt-2", "phi-2"}, GPT2_PATTERN, NO_MORE, {0}},
+    {{"smollm"}, SMOLLM_PATTERN, NEW_DIGITS, {0}},
     {{"llama-bpe", "llama3", "llama-v3"},
      LLAMA_PATTERN("\\p{N}{1,3}"),
-     false,
+     NO_MORE,
      {.whole_words = true, .adds_bos = true}},
-    {{"qwen2", "deepseek-r1-qwen"}, LLAMA_PATTERN("\\p{N}"), false, {.nfc = true}},
+    {{"qwen2", "deepseek-r1-qwen"}, LLAMA_PATTERN("\\p{N}"), NO_MORE, {.nfc = true}},
+    {{"tekken"}, TEKKEN_PATTERN, CASE_AND_MARKS, {.whole_words = true, .adds_bos = true}},
 };
 
 struct mr_splitter {
@@ -96,18 +108,24 @@ mr_splitter_traits mr_splitter_traits_of(const mr_splitter *splitter) {
     return splitter->family->traits;
 }
 
-/* No pattern names these stand-ins by themselves. */
+static uint8_t shadow_of_letter(const family *rules, int32_t code) {
+    /* The long s is the one other character that matches a contraction, ignoring case. */
+    if (rules->detail != CASE_AND_MARKS) return code == LONG_S ? 'S' : 'x';
+    if (mr_unicode_is(code, MR_CHARS_UPPER)) return 'X';
+    return mr_unicode_is(code, MR_CHARS_LOWER) ? 'x' : CASELESS_LETTER;
+}
+
+/* No pattern names the ASCII stand-ins by themselves. */
 static uint8_t shadow_of(const family *rules, int32_t code) {
     if (code <= INT8_MAX) return (uint8_t)code;
-    if (code == LONG_S) return 'S'; /* the one other character that matches a contraction, ignoring case */
     switch (mr_unicode_class(code)) {
-    case MR_CHAR_LETTER: return 'x';
+    case MR_CHAR_LETTER: return shadow_of_letter(rules, code);
     case MR_CHAR_NUMBER: return '0';
-    case MR_CHAR_OTHER_DIGIT: return rules->cuts_digits ? '0' : '!';
+    case MR_CHAR_OTHER_DIGIT: return rules->detail == NEW_DIGITS ? '0' : '!';
     case MR_CHAR_SPACE: return '\t';
     case MR_CHAR_OTHER: break;
     }
-    return '!';
+    return rules->detail == CASE_AND_MARKS && mr_unicode_is(code, MR_CHARS_MARK) ? MARK : '!';
 }
 
 bool mr_splitter_run(const mr_splitter *splitter, mr_str text, void (*on_word)(void *context, mr_str word),

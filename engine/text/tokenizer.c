@@ -11,12 +11,23 @@
 #include "engine/text/bpe.h"
 #include "engine/text/specials.h"
 #include "engine/text/splitter.h"
+#include "engine/text/wordpiece.h"
+
+/* Which of SentencePiece's pieces of text get a space before them. */
+typedef enum {
+    SPACE_NEVER,
+    SPACE_FIRST,  /* the one that starts the text, unless it has one */
+    SPACE_ALWAYS, /* each, unless it has one */
+    SPACE_ADDED,  /* each */
+} space_rule;
 
 struct mr_tokenizer {
     mr_vocab vocab;
     mr_specials *specials;
-    mr_splitter *splitter;
-    mr_bpe *bpe;
+    mr_splitter *splitter; /* NULL but for byte-level BPE */
+    mr_bpe *bpe;           /* NULL for WordPiece */
+    mr_wordpiece wordpiece;
+    space_rule space;
     int32_t roles[MR_TOKEN_ROLES];
     bool add_bos, add_eos, whole_words;
     uint64_t hash;
@@ -24,32 +35,77 @@ struct mr_tokenizer {
 
 /* ---- Creation ---- */
 
-static bool check_model(mr_str model, mr_error *err) {
-    if (mr_str_is(model, "gpt2")) return true;
+static bool read_space_rule(mr_tokenizer *tokenizer, const mr_tokenizer_spec *spec, mr_error *err) {
+    static const char *const schemes[] = {
+        [SPACE_NEVER] = "never", [SPACE_FIRST] = "first", [SPACE_ALWAYS] = "always"};
+    mr_str scheme = spec->prepend_scheme;
+    tokenizer->space = spec->add_space_prefix ? SPACE_ADDED : SPACE_NEVER;
+    if (!scheme.data) return true;
+    for (size_t i = 0; i < MR_COUNT(schemes); i++) {
+        tokenizer->space = (space_rule)i;
+        if (mr_str_is(scheme, schemes[i])) return true;
+    }
+    return mr_fail(
+        err, MR_BAD_INPUT,
+        "the tokenizer's prepend_scheme \"%.*s\" is not supported: use a model with first, always or never",
+        (int)MR_MIN(scheme.size, 100), scheme.data);
+}
+
+static bool read_kind(mr_tokenizer *tokenizer, const mr_tokenizer_spec *spec, mr_error *err) {
+    mr_str model = spec->model;
+    tokenizer->add_bos = !spec->has_add_bos || spec->add_bos;
+    tokenizer->add_eos = spec->add_eos;
+    if (mr_str_is(model, "gpt2")) {
+        tokenizer->vocab.kind = MR_BYTE_LEVEL;
+        tokenizer->splitter = mr_splitter_create(spec->pre, err);
+        if (!tokenizer->splitter) return false;
+        mr_splitter_traits traits = mr_splitter_traits_of(tokenizer->splitter);
+        tokenizer->whole_words = traits.whole_words;
+        if (!spec->has_add_bos) tokenizer->add_bos = traits.adds_bos;
+        return true;
+    }
+    if (mr_str_is(model, "llama")) {
+        tokenizer->vocab.kind = MR_SENTENCEPIECE;
+        return read_space_rule(tokenizer, spec, err);
+    }
+    if (mr_str_is(model, "bert")) {
+        tokenizer->vocab.kind = MR_WORDPIECE;
+        tokenizer->add_bos = tokenizer->add_eos = true;
+        return true;
+    }
     if (!model.data) return mr_fail(err, MR_BAD_INPUT, "the model has no tokenizer (tokenizer.ggml.model)");
-    const char *kind = "";
-    if (mr_str_is(model, "llama")) kind = " (SentencePiece)";
-    if (mr_str_is(model, "bert")) kind = " (WordPiece)";
     return mr_fail(err, MR_BAD_INPUT,
-                   "the tokenizer \"%.*s\"%s is not supported: use a model with byte-level BPE (\"gpt2\")",
-                   (int)MR_MIN(model.size, 100), model.data, kind);
+                   "the tokenizer \"%.*s\" is not supported: use a model with byte-level BPE (\"gpt2\"), "
+                   "SentencePiece BPE (\"llama\") or WordPiece (\"bert\")",
+                   (int)MR_MIN(model.size, 100), model.data);
+}
+
+/* Makes `id` a control token. Where the file gives none, the token called `usual` has the role, if any. */
+static bool read_role(mr_vocab *vocab, const char *role, int64_t id, const char *usual, int32_t *out,
+                      mr_error *err) {
+    if (id == MR_NO_TOKEN && usual) id = mr_vocab_find(vocab, mr_str_of(usual));
+    if (id < MR_NO_TOKEN || id >= vocab->size) {
+        return mr_fail(err, MR_BAD_INPUT, "its %s token is %" PRId64 ", but it has %d tokens", role, id,
+                       vocab->size);
+    }
+    *out = (int32_t)id;
+    if (id == MR_NO_TOKEN) return true;
+    if (vocab->types[id] == MR_TOKEN_BYTE || !mr_utf8_is_valid(mr_vocab_bytes(vocab, *out))) {
+        return mr_fail(err, MR_BAD_INPUT, "its %s token is part of a character", role);
+    }
+    vocab->types[id] = MR_TOKEN_CONTROL;
+    return true;
 }
 
 static bool read_roles(mr_tokenizer *tokenizer, const mr_tokenizer_spec *spec, mr_error *err) {
     static const char *const names[MR_TOKEN_ROLES] = {"BOS", "EOS", "end-of-turn", "end-of-message"};
+    static const char *const usual[][MR_TOKEN_ROLES] = {
+        [MR_SENTENCEPIECE] = {"<s>", "</s>"}, [MR_WORDPIECE] = {"[CLS]", "[SEP]"}};
     mr_vocab *vocab = &tokenizer->vocab;
     for (int role = 0; role < MR_TOKEN_ROLES; role++) {
-        int64_t id = spec->roles[role];
-        if (id < MR_NO_TOKEN || id >= vocab->size) {
-            return mr_fail(err, MR_BAD_INPUT, "its %s token is %" PRId64 ", but it has %d tokens",
-                           names[role], id, vocab->size);
-        }
-        tokenizer->roles[role] = (int32_t)id;
-        if (id == MR_NO_TOKEN) continue;
-        if (!mr_utf8_is_valid(mr_vocab_bytes(vocab, (int32_t)id))) {
-            return mr_fail(err, MR_BAD_INPUT, "its %s token is part of a character", names[role]);
-        }
-        vocab->types[id] = MR_TOKEN_CONTROL;
+        if (!read_role(vocab, names[role], spec->roles[role], usual[vocab->kind][role],
+                       &tokenizer->roles[role], err))
+            return false;
     }
     bool has_bos = tokenizer->roles[MR_ROLE_BOS] != MR_NO_TOKEN;
     bool has_eos = tokenizer->roles[MR_ROLE_EOS] != MR_NO_TOKEN;
@@ -59,39 +115,70 @@ static bool read_roles(mr_tokenizer *tokenizer, const mr_tokenizer_spec *spec, m
     return true;
 }
 
+static bool read_strips(mr_tokenizer *tokenizer, mr_token_list list, unsigned side, mr_error *err) {
+    for (size_t i = 0; i < list.count; i++) {
+        if (list.ids[i] < 0 || list.ids[i] >= tokenizer->vocab.size) {
+            return mr_fail(err, MR_BAD_INPUT, "it strips white space beside token %d, but has %d tokens",
+                           list.ids[i], tokenizer->vocab.size);
+        }
+        mr_specials_strip(tokenizer->specials, list.ids[i], side);
+    }
+    return true;
+}
+
+static bool read_wordpiece(mr_tokenizer *tokenizer, const mr_tokenizer_spec *spec, mr_error *err) {
+    int32_t unknown = MR_NO_TOKEN;
+    if (!read_role(&tokenizer->vocab, "unknown", spec->unknown, "[UNK]", &unknown, err)) return false;
+    tokenizer->wordpiece = mr_wordpiece_of(&tokenizer->vocab, unknown, spec->lowercase, spec->strip_accents);
+    return unknown != MR_NO_TOKEN || mr_fail(err, MR_BAD_INPUT, "it has no token for unknown words");
+}
+
+static bool read_bpe(mr_tokenizer *tokenizer, const mr_tokenizer_spec *spec, mr_error *err) {
+    bool by_score = tokenizer->vocab.kind == MR_SENTENCEPIECE && spec->n_merges == 0;
+    if (by_score && spec->n_scores != spec->n_tokens) {
+        return mr_fail(err, MR_BAD_INPUT, "it has %zu tokens but %zu scores", spec->n_tokens, spec->n_scores);
+    }
+    tokenizer->bpe =
+        mr_bpe_create(&tokenizer->vocab, spec->merges, spec->n_merges, by_score ? spec->scores : NULL, err);
+    return tokenizer->bpe != NULL;
+}
+
 static bool read_vocabulary(mr_tokenizer *tokenizer, const mr_tokenizer_spec *spec, mr_error *err) {
+    mr_vocab *vocab = &tokenizer->vocab;
     if (spec->types && spec->n_types != spec->n_tokens) {
         return mr_fail(err, MR_BAD_INPUT, "it has %zu tokens but %zu token types", spec->n_tokens,
                        spec->n_types);
     }
-    if (!mr_vocab_init(&tokenizer->vocab, spec->tokens, spec->types, spec->n_tokens, err)) return false;
+    if (!mr_vocab_init(vocab, vocab->kind, spec->tokens, spec->types, spec->n_tokens, err)) return false;
     if (!read_roles(tokenizer, spec, err)) return false;
-    tokenizer->specials = mr_specials_create(&tokenizer->vocab);
-    tokenizer->bpe = mr_bpe_create(&tokenizer->vocab, spec->merges, spec->n_merges, err);
-    return tokenizer->bpe != NULL;
+    if (!(vocab->kind == MR_WORDPIECE ? read_wordpiece : read_bpe)(tokenizer, spec, err)) return false;
+    tokenizer->specials = mr_specials_create(vocab);
+    return read_strips(tokenizer, spec->strip_left, MR_STRIPS_LEFT, err) &&
+           read_strips(tokenizer, spec->strip_right, MR_STRIPS_RIGHT, err);
 }
 
 static uint64_t hash_all(const mr_tokenizer *tokenizer, mr_str pre) {
     const mr_vocab *vocab = &tokenizer->vocab;
-    uint64_t hash = mr_hash((uint64_t)tokenizer->add_bos << 1 | tokenizer->add_eos, pre.data, pre.size);
+    const mr_wordpiece *wordpiece = &tokenizer->wordpiece;
+    const int32_t settings[] = {(int32_t)vocab->kind,      tokenizer->add_bos, tokenizer->add_eos,
+                                (int32_t)tokenizer->space, wordpiece->unknown, wordpiece->lowercase,
+                                wordpiece->strip_accents};
+    uint64_t hash = mr_hash(0, settings, sizeof settings);
+    if (tokenizer->splitter) hash = mr_hash(hash, pre.data, pre.size);
     hash = mr_hash(hash, vocab->bytes.data, vocab->bytes.size);
     hash = mr_hash(hash, vocab->starts, (size_t)vocab->size * sizeof *vocab->starts);
     hash = mr_hash(hash, vocab->types, (size_t)vocab->size);
     hash = mr_hash(hash, tokenizer->roles, sizeof tokenizer->roles);
-    return mr_bpe_hash(tokenizer->bpe, hash);
+    hash = mr_specials_hash(tokenizer->specials, hash);
+    return tokenizer->bpe ? mr_bpe_hash(tokenizer->bpe, hash) : hash;
 }
 
 mr_tokenizer *mr_tokenizer_create(const mr_tokenizer_spec *spec, mr_error *err) {
-    mr_splitter *splitter = check_model(spec->model, err) ? mr_splitter_create(spec->pre, err) : NULL;
-    if (!splitter) return NULL;
-    mr_splitter_traits traits = mr_splitter_traits_of(splitter);
     mr_tokenizer *tokenizer = mr_alloc(1, sizeof *tokenizer);
-    tokenizer->splitter = splitter;
-    tokenizer->whole_words = traits.whole_words;
-    tokenizer->add_bos = spec->has_add_bos ? spec->add_bos : traits.adds_bos;
-    tokenizer->add_eos = spec->add_eos;
-    if (!read_vocabulary(tokenizer, spec, err)) {
-        mr_error_prefix(err, "the vocabulary is corrupt, so download or convert the model again");
+    bool ok = read_kind(tokenizer, spec, err) &&
+              (read_vocabulary(tokenizer, spec, err) ||
+               mr_fail_in(err, "the vocabulary is corrupt, so download or convert the model again"));
+    if (!ok) {
         mr_tokenizer_destroy(tokenizer);
         return NULL;
     }
@@ -113,6 +200,7 @@ void mr_tokenizer_destroy(mr_tokenizer *tokenizer) {
 typedef struct {
     const mr_tokenizer *tokenizer;
     mr_bpe_scratch scratch;
+    mr_buf sentence;
     mr_tokens *out;
 } encoding;
 
@@ -135,6 +223,28 @@ static void encode_word(void *context, mr_str word) {
     }
     int left_out = mr_bpe_encode(tokenizer->bpe, word, &job->scratch, job->out);
     if (left_out >= 0) warn_once_of_missing(left_out);
+}
+
+static void encode_sentence(encoding *job, mr_str text, bool is_first) {
+    space_rule rule = job->tokenizer->space;
+    mr_buf *sentence = &job->sentence;
+    mr_buf_truncate(sentence, 0);
+    mr_buf_add_byte(sentence, ' ');
+    mr_vocab_add_unescaped(sentence, text);
+    bool wants_one = rule == SPACE_ALWAYS || (rule == SPACE_FIRST && is_first);
+    size_t skipped = !(rule == SPACE_ADDED || (wants_one && sentence->data[1] != ' '));
+    encode_word(job, (mr_str){sentence->data + skipped, sentence->size - skipped});
+}
+
+/* The text between two control or added tokens. */
+static bool encode_piece(encoding *job, mr_str text, bool is_first, mr_error *err) {
+    const mr_tokenizer *tokenizer = job->tokenizer;
+    switch (tokenizer->vocab.kind) {
+    case MR_BYTE_LEVEL: return mr_splitter_run(tokenizer->splitter, text, encode_word, job, err);
+    case MR_SENTENCEPIECE: encode_sentence(job, text, is_first); break;
+    case MR_WORDPIECE: mr_wordpiece_encode(&tokenizer->wordpiece, text, job->out); break;
+    }
+    return true;
 }
 
 static bool check_text(mr_str text, mr_error *err) {
@@ -161,12 +271,13 @@ bool mr_tokenizer_encode(const mr_tokenizer *tokenizer, mr_marked text, unsigned
     bool ok = true;
     for (size_t at = 0; ok && at < text.size;) {
         mr_str plain = {text.data + at, next.start - at};
-        ok = plain.size == 0 || mr_splitter_run(tokenizer->splitter, plain, encode_word, &job, err);
+        ok = plain.size == 0 || encode_piece(&job, plain, at == 0, err);
         if (next.token != MR_NO_TOKEN) mr_tokens_add(out, next.token);
         at = next.end;
         next = mr_specials_find(tokenizer->specials, text, at, controls);
     }
     mr_bpe_scratch_free(&job.scratch);
+    mr_buf_free(&job.sentence);
     if ((flags & MR_ENCODE_EOS) && tokenizer->add_eos) mr_tokens_add(out, tokenizer->roles[MR_ROLE_EOS]);
     return ok;
 }
@@ -179,6 +290,14 @@ const mr_vocab *mr_tokenizer_vocab(const mr_tokenizer *tokenizer) {
 
 int32_t mr_tokenizer_role(const mr_tokenizer *tokenizer, mr_token_role role) {
     return tokenizer->roles[role];
+}
+
+bool mr_tokenizer_adds_bos(const mr_tokenizer *tokenizer) {
+    return tokenizer->add_bos;
+}
+
+bool mr_tokenizer_adds_space(const mr_tokenizer *tokenizer) {
+    return tokenizer->space != SPACE_NEVER;
 }
 
 bool mr_tokenizer_ends_generation(const mr_tokenizer *tokenizer, int32_t token) {

@@ -18,8 +18,28 @@ typedef enum {
 /* For characters beyond ASCII. */
 mr_char_class mr_unicode_class(int32_t code);
 
+typedef enum {
+    MR_CHARS_SPACE, /* \s */
+    MR_CHARS_UPPER, /* \p{Lu} and \p{Lt} */
+    MR_CHARS_LOWER, /* \p{Ll} */
+    MR_CHARS_MARK,  /* \p{M} */
+    /* What BERT's steps drop, set apart, strip and split at. */
+    MR_CHARS_BERT_DROPPED,
+    MR_CHARS_BERT_IDEOGRAPH,
+    MR_CHARS_BERT_ACCENT,
+    MR_CHARS_BERT_PUNCTUATION,
+} mr_char_set;
+
+/* For any character. */
+bool mr_unicode_is(int32_t code, mr_char_set set);
+
 /* Returns the character at *at, and moves past it. `text` is valid UTF-8. */
 int32_t mr_unicode_next(mr_str text, size_t *at);
 
-/* Appends the NFC form of `text`, which is valid UTF-8, in near linear time. */
+/* Each appends a character: as it is, or in lower case whatever its neighbours. */
+void mr_unicode_add(mr_buf *out, int32_t code);
+void mr_unicode_add_lower(mr_buf *out, int32_t code);
+
+/* Each appends a normal form of `text`, which is valid UTF-8, in near linear time. */
 void mr_unicode_nfc(mr_buf *out, mr_str text);
+void mr_unicode_nfd(mr_buf *out, mr_str text);

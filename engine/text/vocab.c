@@ -20,7 +20,7 @@ static int byte_of(int code) {
     return place == 67 ? 173 : -1;
 }
 
-bool mr_vocab_decode(mr_buf *out, mr_str text) {
+static bool decode_bytes(mr_buf *out, mr_str text) {
     size_t start = out->size, size = 0;
     char *bytes = mr_buf_extend(out, text.size);
     for (size_t at = 0; at < text.size; at++) {
@@ -37,6 +37,33 @@ bool mr_vocab_decode(mr_buf *out, mr_str text) {
         bytes[size++] = (char)byte;
     }
     mr_buf_truncate(out, start + size);
+    return true;
+}
+
+#define ESCAPED_SPACE MR_STR("\u2581")
+
+void mr_vocab_add_unescaped(mr_buf *out, mr_str text) {
+    while (text.size > 0) {
+        const char *found = memmem(text.data, text.size, ESCAPED_SPACE.data, ESCAPED_SPACE.size);
+        size_t before = found ? (size_t)(found - text.data) : text.size;
+        mr_buf_add(out, text.data, before);
+        if (!found) break;
+        mr_buf_add_byte(out, ' ');
+        text = (mr_str){found + ESCAPED_SPACE.size, text.size - before - ESCAPED_SPACE.size};
+    }
+}
+
+bool mr_vocab_decode(mr_vocab_kind kind, mr_buf *out, mr_str text) {
+    if (kind == MR_BYTE_LEVEL) return decode_bytes(out, text);
+    if (text.size == 0 || memchr(text.data, ' ', text.size) || !mr_utf8_is_valid(text)) return false;
+    size_t escaped = text.size;
+    if (kind == MR_WORDPIECE) {
+        bool starts_word =
+            text.size > ESCAPED_SPACE.size && !memcmp(text.data, ESCAPED_SPACE.data, ESCAPED_SPACE.size);
+        escaped = starts_word ? ESCAPED_SPACE.size : 0;
+    }
+    mr_vocab_add_unescaped(out, (mr_str){text.data, escaped});
+    mr_buf_add(out, text.data + escaped, text.size - escaped);
     return true;
 }
 
@@ -93,11 +120,41 @@ static bool is_fenced(mr_str text, mr_str open, mr_str close) {
 }
 
 /* Some models list their markers of turns, such as <｜User｜>, as ordinary added tokens. */
-static mr_token_type read_type(int32_t type, mr_str text) {
-    bool is_marker = type == MR_TOKEN_ADDED && (is_fenced(text, MR_STR("<|"), MR_STR("|>")) ||
-                                                is_fenced(text, MR_STR("<｜"), MR_STR("｜>")));
-    if (is_marker || type == MR_TOKEN_UNKNOWN) return MR_TOKEN_CONTROL;
-    return type == MR_TOKEN_BYTE ? MR_TOKEN_NORMAL : (mr_token_type)type;
+static bool is_marker(mr_str text) {
+    return is_fenced(text, MR_STR("<|"), MR_STR("|>")) || is_fenced(text, MR_STR("<｜"), MR_STR("｜>")) ||
+           is_fenced(text, MR_STR("<"), MR_STR("_of_turn>"));
+}
+
+/* The byte of a token such as <0x0A>, or -1. */
+static int named_byte(mr_str text) {
+    if (text.size != MR_STR("<0x00>").size || !is_fenced(text, MR_STR("<0x"), MR_STR(">"))) return -1;
+    const char digits[] = {text.data[3], text.data[4], '\0'};
+    return strspn(digits, "0123456789ABCDEF") == 2 ? (int)strtol(digits, NULL, 16) : -1;
+}
+
+static mr_token_type read_type(mr_vocab_kind kind, int32_t type, mr_str text) {
+    if (type == MR_TOKEN_UNKNOWN || (type == MR_TOKEN_ADDED && is_marker(text))) return MR_TOKEN_CONTROL;
+    if (type != MR_TOKEN_NORMAL && type != MR_TOKEN_BYTE) return (mr_token_type)type;
+    return kind == MR_SENTENCEPIECE && named_byte(text) >= 0 ? MR_TOKEN_BYTE : MR_TOKEN_NORMAL;
+}
+
+/* Appends the next token's bytes. *findable says whether they lead back to it. */
+static bool add_bytes(mr_vocab *vocab, mr_str text, mr_token_type type, bool *findable) {
+    *findable = type == MR_TOKEN_ADDED || type == MR_TOKEN_CONTROL;
+    if (type == MR_TOKEN_UNUSED) return true;
+    if (type == MR_TOKEN_BYTE) {
+        vocab->byte_tokens[(uint8_t)named_byte(text)] = vocab->size;
+        mr_buf_add_byte(&vocab->bytes, named_byte(text));
+    } else if (type == MR_TOKEN_NORMAL && mr_vocab_decode(vocab->kind, &vocab->bytes, text)) {
+        *findable = true;
+    } else if (!mr_utf8_is_valid(text)) {
+        return false;
+    } else if (vocab->kind == MR_SENTENCEPIECE && type != MR_TOKEN_CONTROL) {
+        mr_vocab_add_unescaped(&vocab->bytes, text);
+    } else {
+        mr_buf_add_str(&vocab->bytes, text);
+    }
+    return true;
 }
 
 static bool add_token(mr_vocab *vocab, mr_str text, int32_t file_type, mr_error *err) {
@@ -105,14 +162,10 @@ static bool add_token(mr_vocab *vocab, mr_str text, int32_t file_type, mr_error 
     if (file_type < MR_TOKEN_NORMAL || file_type > MR_TOKEN_BYTE) {
         return mr_fail(err, MR_BAD_INPUT, "token %d has the unknown type %d", id, file_type);
     }
-    mr_token_type type = read_type(file_type, text);
-    bool findable = type != MR_TOKEN_UNUSED;
-    if (findable && !(type == MR_TOKEN_NORMAL && mr_vocab_decode(&vocab->bytes, text))) {
-        if (!mr_utf8_is_valid(text)) return mr_fail(err, MR_BAD_INPUT, "token %d is not valid UTF-8", id);
-        /* Outside the alphabet, a normal token spells its own text, and no text leads to it. */
-        findable = type != MR_TOKEN_NORMAL;
-        mr_buf_add_str(&vocab->bytes, text);
-    }
+    mr_token_type type = read_type(vocab->kind, file_type, text);
+    bool findable = false;
+    if (!add_bytes(vocab, text, type, &findable))
+        return mr_fail(err, MR_BAD_INPUT, "token %d is not valid UTF-8", id);
     if (vocab->bytes.size - vocab->starts[id] > MR_MAX_TOKEN_BYTES) {
         return mr_fail(err, MR_BAD_INPUT, "token %d is longer than the limit of %d bytes", id,
                        MR_MAX_TOKEN_BYTES);
@@ -128,8 +181,10 @@ static bool add_token(mr_vocab *vocab, mr_str text, int32_t file_type, mr_error 
     return true;
 }
 
-bool mr_vocab_init(mr_vocab *vocab, const mr_str *tokens, const int32_t *types, size_t count, mr_error *err) {
-    *vocab = (mr_vocab){0};
+bool mr_vocab_init(mr_vocab *vocab, mr_vocab_kind kind, const mr_str *tokens, const int32_t *types,
+                   size_t count, mr_error *err) {
+    *vocab = (mr_vocab){.kind = kind};
+    for (int byte = 0; byte <= UINT8_MAX; byte++) vocab->byte_tokens[byte] = MR_NO_TOKEN;
     if (count == 0 || count > MR_MAX_VOCAB_ENTRIES) {
         return mr_fail(err, MR_BAD_INPUT, "it has %zu tokens, but needs from 1 to %d", count,
                        MR_MAX_VOCAB_ENTRIES);

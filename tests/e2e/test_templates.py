@@ -2,85 +2,27 @@
 
 import json
 import random
+import subprocess
 import unicodedata
-from datetime import datetime
 
-import jinja2
 import pytest
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from tokenizers import Tokenizer
 
-from support.vocab import tokenize_jobs, write_vocabulary
-
-CONTENTS = [
-    "Hello",
-    "  two\n\nlines \t",
-    "",
-    "Größe ΟΔΟΣ 世界🙂",
-    'it\'s "x" \\ <b>&\x01\xa0',
-    "<t>\nwhy\n</t>\n\nso",
-]
-
-
-def raise_exception(message):
-    raise jinja2.TemplateError(message)
-
-
-def tojson(value, ensure_ascii=False, indent=None, separators=None, sort_keys=False):
-    return json.dumps(
-        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
-    )
-
-
-JINJA = ImmutableSandboxedEnvironment(
-    trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-)
-JINJA.filters["tojson"] = tojson
-JINJA.globals.update(raise_exception=raise_exception, strftime_now=datetime(2024, 7, 26).strftime)
-JINJA.globals.update(
-    add_generation_prompt=True, tools=None, documents=None, bos_token="<s>", eos_token="</s>"
-)
-
-
-def render_in_python(template, messages):
-    """None where it fails."""
-    try:
-        return template.render(messages=messages)
-    except (jinja2.TemplateError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-        return None
-
-
-def conversations(count):
-    rng = random.Random(1)
-    for _ in range(count):
-        roles = ["system"] * rng.randint(0, 1) + (["user", "assistant"] * 3)[: rng.randint(1, 5)]
-        if rng.random() < 0.3:
-            roles[rng.randrange(len(roles))] = rng.choice(["tool", "user", "system", "critic"])
-        yield [{"role": role, "content": rng.choice(CONTENTS)} for role in roles]
+from support.chats import CONTENTS, JINJA, Renderer, conversations, render_in_python
+from support.vocab import tokenize_jobs
 
 
 @pytest.fixture
 def render(millrace, tmp_path):
-    """Through a vocabulary of bytes, whose ids spell the rendered text."""
-    tokens = [*sorted(pre_tokenizers.ByteLevel.alphabet()), "aa"]
-    tokenizer = Tokenizer(models.BPE({token: i for i, token in enumerate(tokens)}, [("a", "a")]))
-    tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens(["<s>", "</s>"])
-
-    def run(source, chats):
-        model = write_vocabulary(tmp_path / "bytes.gguf", tokenizer, "gpt-2", source, bos="<s>", eos="</s>")
-        results = tokenize_jobs(millrace, model, [{"messages": chat} for chat in chats])
-        return [None if ids is None else tokenizer.decode(ids, skip_special_tokens=False) for ids in results]
-
-    return run
+    return Renderer(millrace, tmp_path)
 
 
-def assert_renders_alike(render, source, chats):
+def assert_renders_alike(render, source, chats, **kwargs):
     """Returns what both rendered."""
     template = JINJA.from_string(source)
-    found = render(source, chats)
+    found = render(source, chats, **kwargs)
     for chat, text in zip(chats, found, strict=True):
-        assert text == render_in_python(template, chat), (source, chat)
+        assert text == render_in_python(template, chat, **kwargs), (source, chat)
     return found
 
 
@@ -240,6 +182,50 @@ def test_letter_case_changes_as_in_python(render):
 
 def test_the_generation_tag_changes_no_text(render):
     assert render("a{% generation %}b{% endgeneration %}c", SINGLE_MESSAGES[:1]) == ["abc"]
+
+
+def test_kwargs_are_variables_as_in_python(render):
+    source = "{{ a }} {{ a | tojson(indent=1) }} {{ tools[0].name }} {{ think is false }} {{ add_generation_prompt }}"
+    value = {"z": [1, -2.5, 1e20, 1.0, None, True], "é": {"": "<s>\n'"}, "a": []}
+    kwargs = {"a": value, "tools": [{"name": "f"}], "think": False, "add_generation_prompt": False}
+    assert all(assert_renders_alike(render, source, SINGLE_MESSAGES[:1], **kwargs))
+
+
+def test_a_jobs_kwargs_override_the_flags(render):
+    source = "{{ a }}{{ b }} {{ strftime_now('%a %d %b %Y') }}"
+    flags = ["--chat-template-kwargs", '{"a": 1, "b": 2, "strftime_now": "2025-03-01"}']
+    assert render(source, SINGLE_MESSAGES[:1], *flags) == ["12 Sat 01 Mar 2025"]
+    assert render(source, SINGLE_MESSAGES[:1], *flags, b=3, strftime_now="2028-02-29") == ["13 Tue 29 Feb 2028"]
+
+
+@pytest.mark.parametrize(("encoding", "line_end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
+def test_a_template_file_replaces_the_models_however_it_was_saved(render, encoding, line_end, tmp_path):
+    (tmp_path / "t.jinja").write_text(TEMPLATES["lines"], encoding=encoding, newline=line_end)
+    chats = list(conversations(20))
+    expected = assert_renders_alike(render, TEMPLATES["lines"], chats)
+    assert render("{% broken", chats, "--chat-template-file", tmp_path / "t.jinja") == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "cannot"),
+        (b"", 'never uses "messages"'),
+        (b"chatml\n", 'never uses "messages"'),
+        (b'{\n "chat_template": "{{ messages }}"}', "it is JSON"),
+        ("{{ messages }}".encode("utf-16"), "UTF-8"),
+        ("{{ messages }}".encode("utf-16-le"), "UTF-8"),
+        (b"\n{% for m in messages %}", "line 2"),
+    ],
+)
+def test_a_wrong_template_file_stops_the_command(millrace, render, content, cause, tmp_path):
+    if content is not None:
+        (tmp_path / "t.jinja").write_bytes(content)
+    command = [millrace, "tokenize", "-m", render.model("a"), "-p", "a", "--chat-template-file", tmp_path / "t.jinja"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "t.jinja" in done.stderr
+    assert cause in done.stderr
 
 
 def test_smollm_chats_have_hugging_faces_ids(millrace, smollm, smollm_dir):

@@ -1,74 +1,26 @@
 """Token ids against Hugging Face's `tokenizers`, and the `tokenize` command."""
 
-import functools
 import itertools
 import json
 import random
 import subprocess
 import unicodedata
-from pathlib import Path
 
 import pytest
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from support.vocab import tokenize_jobs, write_vocabulary
-
-ALL_CHARACTERS = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]
-FRAGMENTS = [
-    ["the", " quick", "Brown", " FOX", "naïve", "Straße", "İstanbul", "unbelievably", "e\u0301", "\u212b"],
-    [
-        "привет",
-        " мир",
-        "γειά",
-        "שלום",
-        "مرحبا",
-        "नमस्ते",
-        "สวัสดี",
-        "你好",
-        "カタカナ",
-        "한글",
-        "\u1112\u1161\u11ab",
-    ],
-    ["🙂", "👩\u200d👩\u200d👧", "🇯🇵", "👍🏽", "❤\ufe0f", "\U0001fae9", "\U00040000", "\ufffd", "\ufeff"],
-    [
-        "def f(x):",
-        "->",
-        "{}",
-        "();",
-        "#include <a.h>",
-        "a_b",
-        "//",
-        '"',
-        "\\",
-        "...",
-        "?!",
-        "$",
-        "http://a.b/c",
-    ],
-    [" ", "  ", "    ", "\t", "\n", "\n\n", "\r\n", "\r", " \n", "\x0b", "\x0c"],
-    ["\x00", "\x04", "\x1c", "\x1d", "\x1f", "\x7f", "\x85", "\xa0", "\u180e", "\u200b", "\u2028", "\u3000"],
-    ["0", "42", "1234567", " 3.14", "1,000", "²", "½", "٣٤", "Ⅷ", "\U00011de0"],
-    ["'s", "'T", "'re", "'VE", "'m", "'ll", "'Ll", "'d", "'ſ", "'", "’s"],
-    ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|im_", "<|", "|>", "<reponame>", "<think>"],
-]
+from support.texts import ALL_CHARACTERS, assert_llama_cpp_cases_pass, assert_same_ids, generated_strings, in_chunks
+from support.vocab import convert_vocabulary, tokenize_jobs, write_vocabulary
 
 
-@functools.cache
-def generated_strings(count):
-    rng = random.Random(1)
-
-    def fragment():
-        if rng.random() < 0.1:
-            return ALL_CHARACTERS[rng.randrange(rng.choice([0x80, 0x3000, 0x20000]))]
-        return rng.choice(rng.choice(FRAGMENTS)) * rng.choice([1, 1, 1, 1, 2, 5])
-
-    return ["".join(fragment() for _ in range(rng.randint(1, 16))) for _ in range(count)]
-
-
-def assert_same_ids(millrace, model, tokenizer, texts):
-    found = tokenize_jobs(millrace, model, [{"prompt": text} for text in texts])
-    for text, ids, expected in zip(texts, found, tokenizer.encode_batch_fast(texts), strict=True):
-        assert ids == expected.ids, ascii(text)
+def pattern_of(pre):
+    if pre == "tekken":
+        lead, upper, lower = r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+        words = rf"{lead}{upper}*{lower}+|{lead}{upper}+{lower}*|\p{{N}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*"
+    else:
+        number = r"\p{N}" if pre == "qwen2" else r"\p{N}{1,3}"
+        words = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|" + number + r"| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    return words + r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 
 
 def with_pipeline(tokenizer, pre):
@@ -77,14 +29,9 @@ def with_pipeline(tokenizer, pre):
     if pre == "smollm":
         steps.insert(0, pre_tokenizers.Digits(individual_digits=True))
     elif pre != "gpt-2":
-        number = r"\p{N}" if pre == "qwen2" else r"\p{N}{1,3}"
-        pattern = (
-            r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|" + number
-            + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-        )  # fmt: skip
-        steps.insert(0, pre_tokenizers.Split(Regex(pattern), "isolated"))
+        steps.insert(0, pre_tokenizers.Split(Regex(pattern_of(pre)), "isolated"))
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
-    tokenizer.model.ignore_merges = pre == "llama-bpe"
+    tokenizer.model.ignore_merges = pre in ("llama-bpe", "tekken")
     if pre == "qwen2":
         tokenizer.normalizer = normalizers.NFC()
     return tokenizer
@@ -102,18 +49,16 @@ def pair_tokenizer(pre):
     return with_pipeline(tokenizer, pre)
 
 
-def in_chunks(texts, size=2000):
-    return ["".join(texts[at : at + size]) for at in range(0, len(texts), size)]
-
-
-@pytest.fixture(scope="module")
-def gpt2():
+def download(name):
     import huggingface_hub
 
     try:
-        return Tokenizer.from_file(huggingface_hub.hf_hub_download("openai-community/gpt2", "tokenizer.json"))
+        tokenizer = Tokenizer.from_file(huggingface_hub.hf_hub_download(name, "tokenizer.json"))
     except (huggingface_hub.errors.LocalEntryNotFoundError, huggingface_hub.errors.HfHubHTTPError) as error:
-        pytest.skip(f"GPT-2's tokenizer cannot be downloaded: {error}")
+        pytest.skip(f"the tokenizer of {name} cannot be downloaded: {error}")
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
 
 
 def test_smollm_ids_equal_hugging_faces(millrace, smollm, smollm_dir):
@@ -121,16 +66,78 @@ def test_smollm_ids_equal_hugging_faces(millrace, smollm, smollm_dir):
     assert_same_ids(millrace, smollm, tokenizer, generated_strings(10000))
 
 
-def test_gpt2_ids_equal_hugging_faces(millrace, gpt2, tmp_path):
-    model = write_vocabulary(tmp_path / "gpt2.gguf", gpt2, "gpt-2")
-    assert_same_ids(millrace, model, gpt2, generated_strings(10000))
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-cased"])
+def test_real_tokenizers_have_hugging_faces_ids(millrace, name, tmp_path):
+    tokenizer = download(name)
+    assert_same_ids(millrace, convert_vocabulary(millrace, tmp_path, tokenizer), tokenizer, generated_strings(10000))
 
 
-@pytest.mark.parametrize("pre", ["gpt-2", "smollm", "llama-bpe", "qwen2"])
+@pytest.mark.parametrize("pre", ["gpt-2", "smollm", "llama-bpe", "qwen2", "tekken"])
 def test_each_pre_tokenizer_cuts_where_hugging_faces_does(millrace, pre, tmp_path):
     tokenizer = pair_tokenizer(pre)
-    model = write_vocabulary(tmp_path / "pairs.gguf", tokenizer, pre)
-    assert_same_ids(millrace, model, tokenizer, generated_strings(3000))
+    assert_same_ids(millrace, convert_vocabulary(millrace, tmp_path, tokenizer), tokenizer, generated_strings(3000))
+
+
+def sentencepiece_tokenizer():
+    """Most pairs of common characters merge, and so do some of those pairs. Other characters are bytes."""
+    rng = random.Random(4)
+    characters = [*"▁etaoinshrxT.0<>\té世🙂"]
+    merges = rng.sample(list(itertools.product(characters, repeat=2)), 300)
+    merges += [(rng.choice(["".join(pair) for pair in merges]), c) for c in characters * 20]
+    tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *characters, *map("".join, merges)]
+    ids = {token: i for i, token in enumerate(dict.fromkeys(tokens))}
+    tokenizer = Tokenizer(models.BPE(ids, list(dict.fromkeys(merges)), unk_token="<unk>", byte_fallback=True, fuse_unk=True))
+    tokenizer.add_special_tokens(["<unk>", "<s>", "</s>", AddedToken("<|end|>", rstrip=True, normalized=False)])
+    tokenizer.add_tokens([AddedToken("<think>", lstrip=True, normalized=False)])
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    return tokenizer
+
+
+ESCAPE_SPACES = normalizers.Replace(" ", "▁")
+SPACE_RULES = {
+    "llama-2": (normalizers.Sequence([normalizers.Prepend("▁"), ESCAPE_SPACES]), None),
+    "mistral": (None, pre_tokenizers.Metaspace(prepend_scheme="first", split=False)),
+    "always": (None, pre_tokenizers.Metaspace(prepend_scheme="always", split=False)),
+    "gemma": (ESCAPE_SPACES, pre_tokenizers.Split(" ", "merged_with_previous")),
+}
+
+
+@pytest.mark.parametrize("rule", SPACE_RULES)
+def test_sentencepiece_puts_spaces_where_hugging_face_does(millrace, rule, tmp_path):
+    tokenizer = sentencepiece_tokenizer()
+    tokenizer.normalizer, tokenizer.pre_tokenizer = SPACE_RULES[rule]
+    assert_same_ids(millrace, convert_vocabulary(millrace, tmp_path, tokenizer), tokenizer, generated_strings(3000))
+
+
+@pytest.mark.parametrize(("lowercase", "strip_accents"), [(True, None), (True, False)])
+def test_wordpiece_treats_each_character_as_hugging_face_does(millrace, lowercase, strip_accents, tmp_path):
+    """Every character that is not one of a long run has its own tokens, so that a wrong one shows."""
+    characters = [c for c in ALL_CHARACTERS[:0x20000] if unicodedata.category(c) not in ("Lo", "Co", "So", "Cn")]
+    characters += ALL_CHARACTERS[::41]
+    tokens = ["[UNK]", "[CLS]", "[SEP]", *(prefix + c for c in characters if c not in "\0 " for prefix in ("", "##"))]
+    tokenizer = Tokenizer(models.WordPiece({token: i for i, token in enumerate(dict.fromkeys(tokens))}))
+    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=lowercase, strip_accents=strip_accents)
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
+    model = convert_vocabulary(millrace, tmp_path, tokenizer)
+    assert_same_ids(millrace, model, tokenizer, in_chunks([f"a{c}b " for c in characters]))
+
+
+def test_an_input_gets_the_added_tokens_and_is_only_text(millrace, tmp_path):
+    tokenizer = sentencepiece_tokenizer()
+    tokenizer.normalizer = ESCAPE_SPACES
+    tokenizer.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 2)])
+    model = convert_vocabulary(millrace, tmp_path, tokenizer)
+    tokenizer.encode_special_tokens = True
+    assert tokenize_jobs(millrace, model, [{"input": "<s>the</s>"}]) == [tokenizer.encode("<s>the</s>").ids]
+
+
+def test_an_added_token_with_no_embedding_is_plain_text(millrace, tmp_path):
+    tokenizer = sentencepiece_tokenizer()
+    tokenizer.normalizer = ESCAPE_SPACES
+    size, expected = tokenizer.get_vocab_size(), tokenizer.encode("a<image>").ids
+    tokenizer.add_special_tokens(["<image>"])
+    assert tokenize_jobs(millrace, convert_vocabulary(millrace, tmp_path, tokenizer, size), [{"prompt": "a<image>"}]) == [expected]
 
 
 def test_characters_have_the_class_that_hugging_face_gives_them(millrace, tmp_path):
@@ -167,17 +174,12 @@ def ids_of(done):
     return json.loads(done.stdout)
 
 
-def test_the_shared_gpt2_cases_pass(millrace, shared_dir, tmp_path):
-    model = shared_dir / "data/vocab/gpt-2.gguf"
+@pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "bert-bge"])
+def test_the_shared_cases_pass(millrace, shared_dir, name):
+    model = shared_dir / f"data/vocab/{name}.gguf"
     if not model.is_file():
         pytest.skip(f"there is no {model}")
-    texts = Path(f"{model}.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
-    lines = Path(f"{model}.out").read_text().splitlines()
-    assert texts
-    for text, line in zip(texts, lines, strict=True):
-        (tmp_path / "case").write_bytes(text)
-        found = ids_of(tokenize(millrace, model, "--no-bos", "-f", tmp_path / "case"))
-        assert found == [int(word) for word in line.split()], text
+    assert_llama_cpp_cases_pass(millrace, model)
 
 
 @pytest.fixture(scope="module")

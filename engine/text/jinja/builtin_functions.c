@@ -45,10 +45,7 @@ static mrj_value raise_exception(mrj_run *run, const mrj_call *call) {
     mrj_escape(run);
 }
 
-/* Always midnight on Friday 26 July 2024, so that a rerun gives the same prompt. It is also the date that
- * the templates of Llama 3.1 and 3.3 assume. */
 static mrj_value strftime_now(mrj_run *run, const mrj_call *call) {
-    static const struct tm today = {.tm_year = 124, .tm_mon = 6, .tm_mday = 26, .tm_wday = 5, .tm_yday = 207};
     mr_marked format = mrj_need_text(run, call->arg[0]);
     mrj_writer out = {0};
     for (size_t at = 0; at < format.size;) {
@@ -65,7 +62,7 @@ static mrj_value strftime_now(mrj_run *run, const mrj_call *call) {
         mr_marked field = mr_marked_slice(format, start, ++at);
         char directive[sizeof "%-d"] = "", text[32];
         memcpy(directive, field.data, field.size);
-        mrj_write_as(run, &out, (mr_str){text, strftime(text, sizeof text, directive, &today)},
+        mrj_write_as(run, &out, (mr_str){text, strftime(text, sizeof text, directive, &run->now)},
                      mrj_has_marks(field));
     }
     return mrj_string(mrj_written(&out));

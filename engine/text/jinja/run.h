@@ -10,6 +10,7 @@
 
 #include <setjmp.h>
 #include <stddef.h>
+#include <time.h>
 
 #include "base/error.h"
 
@@ -20,6 +21,7 @@ typedef struct {
     int depth;
     int line;                       /* of the template, for errors */
     struct mrj_scope *spare_scopes; /* the evaluator's, for reuse */
+    struct tm now;                  /* what strftime_now prints */
     mr_error *err;
     jmp_buf escape;
 } mrj_run;

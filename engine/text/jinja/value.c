@@ -4,6 +4,12 @@
 
 #include "base/alloc.h"
 
+mrj_value mrj_job_string(mrj_run *run, mr_str text) {
+    mrj_writer copy = {0};
+    mrj_write_as(run, &copy, text, true);
+    return mrj_string(mrj_written(&copy));
+}
+
 /* ---- Collections ---- */
 
 mrj_value mrj_collection(mrj_run *run, mrj_kind kind, mrj_items items) {

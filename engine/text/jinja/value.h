@@ -110,6 +110,9 @@ static inline bool mrj_is_named(mrj_value value, const char *name) {
     return value.kind == MRJ_STRING && mr_str_is(mr_marked_str(value.text), name);
 }
 
+/* A copy, with every byte marked. */
+mrj_value mrj_job_string(mrj_run *run, mr_str text);
+
 /* A list, tuple, view, generator, dict or namespace. */
 mrj_value mrj_collection(mrj_run *run, mrj_kind kind, mrj_items items);
 void mrj_push(mrj_run *run, mrj_items *items, mrj_value value);

@@ -1,11 +1,14 @@
 """Vocabulary-only model files, and `millrace tokenize --jobs`."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
 import gguf
 from tokenizers import Tokenizer
+
+from support import hf_folder
 
 
 def write_vocabulary(
@@ -32,10 +35,23 @@ def write_vocabulary(
     return path
 
 
-def tokenize_jobs(millrace, model, jobs: list[dict]) -> list[list[int] | None]:
+def convert_vocabulary(millrace, folder: Path, tokenizer: Tokenizer, size: int | None = None) -> Path:
+    """Through millrace's converter, as part of the smallest of models."""
+    model = folder / "model"
+    shape = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "num_hidden_layers": 1}
+    hf_folder.write(model, vocab_size=size or tokenizer.get_vocab_size(), tie_word_embeddings=True, **shape)
+    (model / "tokenizer_config.json").unlink()
+    tokenizer.save(str(model / "tokenizer.json"))
+    environment = os.environ | {"MILLRACE_CACHE": str(folder / "cache")}
+    done = subprocess.run([millrace, "pull", "-m", model], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return Path(done.stdout.strip())
+
+
+def tokenize_jobs(millrace, model, jobs: list[dict], *flags) -> list[list[int] | None]:
     lines = "".join(json.dumps(job, ensure_ascii=False) + "\n" for job in jobs)
     done = subprocess.run(
-        [millrace, "tokenize", "-m", model, "--jobs"], input=lines.encode(), capture_output=True
+        [millrace, "tokenize", "-m", model, "--jobs", *flags], input=lines.encode(), capture_output=True
     )
     results = [json.loads(line) for line in done.stdout.splitlines()]
     assert (done.returncode, len(results)) == (3 if None in results else 0, len(jobs)), done.stderr

@@ -1,1 +1,1 @@
-mr_tests(mr_prompter)
+mr_tests(mr_engine)

@@ -12,11 +12,16 @@ static bool render_chat(mr_str source, const mr_chat *chat, mr_marked *prompt, m
     return ok;
 }
 
+static const char *kwargs; /* for the next rendering only */
+
 /* In `source`, c is the content of the one message. */
 static bool render(const char *source, const char *content, mr_marked *prompt, mr_error *err) {
     mr_message message = {MR_STR("user"), mr_str_of(content)};
     char *whole = mr_sprintf("{%% set c = messages[0].content %%}%s", source);
-    bool ok = render_chat(mr_str_of(whole), &(mr_chat){.messages = &message, .n_messages = 1}, prompt, err);
+    bool ok = render_chat(mr_str_of(whole),
+                          &(mr_chat){.messages = &message, .n_messages = 1, .kwargs = mr_str_of(kwargs)},
+                          prompt, err);
+    kwargs = NULL;
     free(whole);
     return ok;
 }
@@ -73,9 +78,45 @@ static void a_sum_that_grows_in_place_leaves_earlier_values_alone(void **state) 
                  "[1, 2, 4][1, 2, 3, 1, 2, 3][1, 2]");
 }
 
-static void the_date_is_fixed(void **state) {
+static void kwargs_are_marked_with_their_keys(void **state) {
     (void)state;
-    assert_marks("{{ strftime_now('%A %d %b %Y, %-m %H:%M') }}", "", "Friday 26 Jul 2024, 7 00:00");
+    kwargs = "{\"a\": \"x\", \"b\": {\"k\": [1, 2.5, true]}}";
+    assert_marks("{{ a }} {{ b | tojson }}", "", "«x» {\"«k»\": [«1», «2.5», true]}");
+}
+
+static void wrong_kwargs_fail_the_job(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"[1]", "not an object"},
+        {"{'a': 1}", "give a JSON object"},
+        {"{\"a\": 1, \"a\": 2}", "duplicate"},
+        {"{\"messages\": []}", "\"messages\" cannot be set"},
+        {"{\"eos_token\": \"\"}", "\"eos_token\" cannot be set"},
+        {"{\"strftime_now\": 2025}", "not a date"},
+        {"{\"strftime_now\": \"01/02/2025\"}", "not a date"},
+        {"{\"strftime_now\": \"2025-02-29\"}", "not a date"},
+        {"{\"strftime_now\": \"2025-02-01T10:00:00+02:00\"}", "not a date"},
+    };
+    for (size_t i = 0; i < MR_COUNT(cases); i++) {
+        kwargs = cases[i][0];
+        assert_fails("", MR_BAD_JOB, cases[i][1]);
+    }
+    mr_buf deep = {0};
+    mr_buf_add_text(&deep, "{\"a\": ");
+    for (int i = 0; i < 2 * MR_MAX_TEMPLATE_DEPTH; i++)
+        mr_buf_add_byte(&deep, i < MR_MAX_TEMPLATE_DEPTH ? '[' : ']');
+    mr_buf_add_text(&deep, "}");
+    kwargs = deep.data;
+    assert_fails("", MR_JOB_TOO_LONG, "nesting");
+    mr_buf_free(&deep);
+}
+
+static void the_date_is_fixed_unless_it_is_set(void **state) {
+    (void)state;
+    const char *source = "{{ strftime_now('%A %d %b %Y, %-m %H:%M') }}";
+    assert_marks(source, "", "Friday 26 Jul 2024, 7 00:00");
+    kwargs = "{\"strftime_now\": \"2025-03-01T09:30:00\"}";
+    assert_marks(source, "", "Saturday 01 Mar 2025, 3 09:30");
 }
 
 static void raise_exception_fails_the_job_with_its_message(void **state) {
@@ -198,7 +239,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(marks_follow_each_byte),
         cmocka_unit_test(a_sum_that_grows_in_place_leaves_earlier_values_alone),
-        cmocka_unit_test(the_date_is_fixed),
+        cmocka_unit_test(kwargs_are_marked_with_their_keys),
+        cmocka_unit_test(wrong_kwargs_fail_the_job),
+        cmocka_unit_test(the_date_is_fixed_unless_it_is_set),
         cmocka_unit_test(raise_exception_fails_the_job_with_its_message),
         cmocka_unit_test(what_is_not_supported_is_named),
         cmocka_unit_test(wrong_syntax_says_where_and_what),

@@ -1,6 +1,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "engine/model/gguf_writer.h"
 #include "engine/prompter.h"
 #include "tests/unit/text/toy_vocab.h"
@@ -68,23 +69,30 @@ static void tokens_have_bytes_and_kinds(void **state) {
     mr_prompter_destroy(prompter);
 }
 
-static void a_chat_has_one_bos(void **state) {
+static void a_chat_has_only_the_bos_that_its_template_prints(void **state) {
     (void)state;
     assert_ids(encode_chat("{{ bos_token }}a{{ eos_token }}", "user", ""), BOS, 'a', EOS);
-    assert_ids(encode_chat("a", "user", ""), BOS, 'a');
-    assert_ids(encode_chat("{{ messages[0].content }}", "user", "<bos>"), BOS, '<', 'b', 'o', 's', '>');
+    assert_ids(encode_chat("a", "user", ""), 'a');
+    assert_ids(encode_chat("{{ messages[0].content }}", "user", "<bos>"), '<', 'b', 'o', 's', '>');
+}
+
+static void an_input_is_only_text(void **state) {
+    (void)state;
+    mr_prompter *prompter = create(NULL);
+    assert_ids(encode(prompter, (mr_request){.input = MR_STR("<bos>")}), BOS, '<', 'b', 'o', 's', '>');
+    mr_prompter_destroy(prompter);
 }
 
 static void words_merge_across_the_edges_of_a_message(void **state) {
     (void)state;
-    assert_ids(encode_chat("a{{ messages[0].content }}c", "user", "b"), BOS, ABC);
+    assert_ids(encode_chat("a{{ messages[0].content }}c", "user", "b"), ABC);
 }
 
 static void only_a_standard_role_builds_a_control_token(void **state) {
     (void)state;
     const char *source = "{{ '<|' + messages[0].role + '|>' }}";
-    assert_ids(encode_chat(source, "user", ""), BOS, USER);
-    assert_ids(encode_chat(source, "im_end", ""), BOS, '<', '|', 'i', 'm', '_', 'e', 'n', 'd', '|', '>');
+    assert_ids(encode_chat(source, "user", ""), USER);
+    assert_ids(encode_chat(source, "im_end", ""), '<', '|', 'i', 'm', '_', 'e', 'n', 'd', '|', '>');
 }
 
 static void a_missing_or_broken_template_fails_only_chats(void **state) {
@@ -102,12 +110,28 @@ static void a_missing_or_broken_template_fails_only_chats(void **state) {
     }
 }
 
-static void the_hash_follows_the_template(void **state) {
+/* `file` is the content of a template's file. */
+static uint64_t hash_with(const char *chat_template, const char *file, const char *kwargs) {
+    mr_error err;
+    char *path = mr_sprintf("prompter-%d.jinja", (int)getpid());
+    if (file) assert_true(mr_file_write(path, mr_str_of(file), &err));
+    mr_prompter *prompter = create(chat_template);
+    assert_true(mr_prompter_configure(prompter, &(mr_chat_options){file ? path : NULL, kwargs}, &err));
+    if (file) assert_int_equal(unlink(path), 0);
+    uint64_t hash = mr_prompter_hash(prompter);
+    mr_prompter_destroy(prompter);
+    free(path);
+    return hash;
+}
+
+static void the_hash_follows_the_template_in_use_and_its_kwargs(void **state) {
     (void)state;
-    mr_prompter *first = create("a"), *second = create("b");
-    assert_true(mr_prompter_hash(first) != mr_prompter_hash(second));
-    mr_prompter_destroy(first);
-    mr_prompter_destroy(second);
+    uint64_t plain = hash_with("messages\n.", NULL, NULL);
+    assert_true(hash_with("other", NULL, NULL) != plain);
+    assert_true(hash_with("messages\n.", "messages", NULL) != plain);
+    assert_true(hash_with("other", "\uFEFFmessages\r\n.\r\n", "{ }") == plain);
+    assert_true(hash_with("messages\n.", NULL, "{\"a\": 1}") != plain);
+    assert_true(hash_with("a", NULL, "{\"a\": 1}") == hash_with("a", NULL, "{\"a\":1}"));
 }
 
 /* Control tokens, their halves, and what the templates below turn into them. */
@@ -135,9 +159,10 @@ static void assert_only_template_controls(const mr_prompter *prompter, test_rng 
     size_t seen = 0;
     for (size_t i = 0; i < tokens.count; i++) {
         if (!mr_prompter_is_control(prompter, tokens.ids[i])) continue;
-        assert_int_equal(tokens.ids[i], seen++ == 0 ? BOS : IM_START);
+        assert_int_equal(tokens.ids[i], IM_START);
+        seen++;
     }
-    assert_int_equal(seen, 1 + request.n_messages);
+    assert_int_equal(seen, request.n_messages);
     free(tokens.ids);
     mr_request_free(&request);
 }
@@ -204,11 +229,12 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_prompt_keeps_its_control_tokens),
         cmocka_unit_test(tokens_have_bytes_and_kinds),
-        cmocka_unit_test(a_chat_has_one_bos),
+        cmocka_unit_test(a_chat_has_only_the_bos_that_its_template_prints),
+        cmocka_unit_test(an_input_is_only_text),
         cmocka_unit_test(words_merge_across_the_edges_of_a_message),
         cmocka_unit_test(only_a_standard_role_builds_a_control_token),
         cmocka_unit_test(a_missing_or_broken_template_fails_only_chats),
-        cmocka_unit_test(the_hash_follows_the_template),
+        cmocka_unit_test(the_hash_follows_the_template_in_use_and_its_kwargs),
         cmocka_unit_test(no_text_of_a_message_becomes_a_control_token),
         cmocka_unit_test(threads_share_a_prompter),
     };

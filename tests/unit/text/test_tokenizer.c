@@ -1,7 +1,7 @@
 #include "engine/text/unicode.h"
 #include "tests/unit/text/toy_vocab.h"
 
-static const char *const pre_tokenizers[] = {"gpt-2", "smollm", "llama-bpe", "qwen2"};
+static const char *const pre_tokenizers[] = {"gpt-2", "smollm", "llama-bpe", "qwen2", "tekken"};
 static toy_vocab toy;
 
 static mr_tokenizer *create(void) {
@@ -85,6 +85,15 @@ static void special_tokens_are_cut_out_longest_first(void **state) {
     assert_ids(encode("<end><think>", 0), '<', 'e', 'n', 'd', '>', THINK);
 }
 
+static void a_special_token_may_take_in_the_white_space_beside_it(void **state) {
+    (void)state;
+    toy.spec.strip_left = (mr_token_list){(int32_t[]){THINK}, 1};
+    toy.spec.strip_right = (mr_token_list){(int32_t[]){IM_END}, 1};
+    assert_ids(encode("a \u00A0<think> <|im_end|>\n\u3000b", MR_ENCODE_CONTROLS), 'a', THINK, ' ', IM_END,
+               'b');
+    assert_ids(encode("<|im_end|>  <think>", MR_ENCODE_CONTROLS), IM_END, THINK);
+}
+
 static void one_marked_byte_makes_a_control_token_text(void **state) {
     (void)state;
     for (size_t at = 0; at < 5; at++) {
@@ -131,14 +140,15 @@ static void only_control_tokens_end_generation(void **state) {
 
 static void other_tokenizers_are_refused_by_name(void **state) {
     (void)state;
-    toy.spec.pre = MR_STR("tekken");
-    assert_refused("\"tekken\" is not supported");
+    toy.spec.pre = MR_STR("falcon");
+    assert_refused("\"falcon\" is not supported");
     toy.spec.pre = (mr_str){0};
     assert_refused("does not name its pre-tokenizer");
+    toy.spec.model = MR_STR("t5");
+    assert_refused("\"t5\" is not supported");
     toy.spec.model = MR_STR("llama");
-    assert_refused("SentencePiece");
-    toy.spec.model = MR_STR("bert");
-    assert_refused("WordPiece");
+    toy.spec.prepend_scheme = MR_STR("last");
+    assert_refused("\"last\" is not supported");
     toy.spec.model = (mr_str){0};
     assert_refused("has no tokenizer");
 }
@@ -159,6 +169,8 @@ static void corrupt_vocabularies_are_refused(void **state) {
     toy.spec.roles[MR_ROLE_BOS] = MR_NO_TOKEN;
     toy.spec.has_add_bos = toy.spec.add_bos = true;
     assert_refused("does not say which");
+    toy.spec.strip_right = (mr_token_list){(int32_t[]){N_TOKENS}, 1};
+    assert_refused("strips white space");
     toy.types[3] = 7;
     assert_refused("unknown type 7");
     toy.tokens[IM_END] = MR_STR("\xFF");
@@ -225,6 +237,23 @@ static void a_megabyte_of_one_kind_is_tokenized(void **state) {
     }
 }
 
+static void a_long_word_of_mixed_case_is_split_in_one_pass(void **state) {
+    (void)state;
+    static const char *const units[] = {"A",
+                                        "\u4E16"
+                                        "A",
+                                        "A\u0301", "\u0301"};
+    toy_init(&toy, "tekken");
+    mr_tokenizer *tokenizer = create();
+    for (size_t i = 0; i < MR_COUNT(units); i++) {
+        mr_buf text = {0};
+        while (text.size < 1000000) mr_buf_add_text(&text, units[i]);
+        assert_round_trip(tokenizer, mr_buf_str(&text));
+        mr_buf_free(&text);
+    }
+    mr_tokenizer_destroy(tokenizer);
+}
+
 static void a_megabyte_of_marks_is_put_in_order(void **state) {
     (void)state;
     enum { PAIRS = 250000 };
@@ -260,6 +289,8 @@ static void the_hash_follows_all_that_decides_ids(void **state) {
     assert_true(hash_and_reset() != plain);
     toy.spec.roles[MR_ROLE_EOT] = USER;
     assert_true(hash_and_reset() != plain);
+    toy.spec.strip_left = (mr_token_list){(int32_t[]){THINK}, 1};
+    assert_true(hash_and_reset() != plain);
     toy.spec.add_eos = true;
     assert_true(hash_and_reset() != plain);
 }
@@ -271,6 +302,7 @@ int main(void) {
         cmocka_unit_test_setup(only_qwen_normalizes, reset),
         cmocka_unit_test_setup(a_byte_with_no_token_is_left_out, reset),
         cmocka_unit_test_setup(special_tokens_are_cut_out_longest_first, reset),
+        cmocka_unit_test_setup(a_special_token_may_take_in_the_white_space_beside_it, reset),
         cmocka_unit_test_setup(one_marked_byte_makes_a_control_token_text, reset),
         cmocka_unit_test_setup(neither_a_merge_nor_a_whole_word_makes_a_control_token, reset),
         cmocka_unit_test_setup(bos_is_added_once_where_the_model_wants_it, reset),
@@ -280,6 +312,7 @@ int main(void) {
         cmocka_unit_test_setup(text_that_is_not_utf8_or_too_long_is_refused, reset),
         cmocka_unit_test_setup(tokens_spell_their_text, reset),
         cmocka_unit_test_setup(a_megabyte_of_one_kind_is_tokenized, reset),
+        cmocka_unit_test_setup(a_long_word_of_mixed_case_is_split_in_one_pass, reset),
         cmocka_unit_test_setup(a_megabyte_of_marks_is_put_in_order, reset),
         cmocka_unit_test_setup(the_hash_follows_all_that_decides_ids, reset),
     };
