@@ -43,13 +43,13 @@ def test_the_shape_types_and_template_are_the_files(run, model):
     assert hf_folder.TEMPLATE in run("info", "-m", model).stdout
 
 
-def test_the_memory_is_near_a_measured_peak(millrace, run, smollm):
-    """The benchmark fills every row of a step, every row of logits and all of the KV."""
-    memory = json.loads(run("info", smollm, "--json", "-c", 64, "-np", 32, "-t", 2).stdout)["memory"]
-    peak = peak_bytes(
-        millrace, "bench", "-m", smollm, "-t", 2, "-p", 0, "-n", 0, "-pg", "62,2", "-np", 32, "-r", 1
-    )
-    assert 0.9 < memory["at_most"]["total_bytes"] / peak < 1.15
+def test_the_memory_is_near_a_measured_peak(millrace, run, smollm, tmp_path):
+    """Scoring one chunk fills every row of a step, every row of logits and all of the KV."""
+    (tmp_path / "text").write_text("one two " * 100)
+    flags = ["-m", smollm, "-c", 128, "-b", 128, "-t", 2]
+    memory = json.loads(run("info", *flags, "-np", 128, "--json").stdout)["memory"]
+    peak = peak_bytes(millrace, "perplexity", *flags, "-f", tmp_path / "text", "--skip", 0)
+    assert 0.9 < memory["at_least"]["total_bytes"] / peak < 1.15
 
 
 def test_a_model_that_cannot_run_is_still_described_and_its_text_is_only_text(run, model, tmp_path):
