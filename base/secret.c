@@ -8,6 +8,7 @@
 #include "base/limits_wire.h"
 
 #define SPACE " \t\r\n"
+#define TELLING_BYTES 12 /* a piece of a secret that is this long is not there by chance */
 
 /* The first MR_MAX_PASSING_SECRETS words are a ring, whose empty places are NULL. */
 static struct {
@@ -62,16 +63,20 @@ void mr_secret_add_from_urls(const char *text) {
     }
 }
 
+static void blot_word(char *text, mr_str original, mr_str word) {
+    size_t piece = MR_MIN(word.size, (size_t)TELLING_BYTES);
+    for (size_t at = 0; at + piece <= original.size; at++) {
+        if (memmem(word.data, word.size, original.data + at, piece)) memset(text + at, '*', piece);
+    }
+}
+
 /* They are looked for in a copy, so that blotting one cannot hide another that overlaps it. */
 void mr_secret_blot(char *text) {
-    char *original = mr_strdup(text);
+    mr_str original = mr_str_copy(mr_str_of(text));
     pthread_mutex_lock(&secrets.lock);
     for (size_t i = 0; i < secrets.count; i++) {
-        const char *word = secrets.words[i];
-        for (const char *at = original; word && (at = strstr(at, word)); at++) {
-            memset(text + (at - original), '*', strlen(word));
-        }
+        if (secrets.words[i]) blot_word(text, original, mr_str_of(secrets.words[i]));
     }
     pthread_mutex_unlock(&secrets.lock);
-    free(original);
+    mr_str_free(&original);
 }

@@ -9,5 +9,5 @@ void mr_secret_add_passing(const char *value);
 /* The password of each URL in `text` that has one. */
 void mr_secret_add_from_urls(const char *text);
 
-/* Overwrites each secret in `text` with asterisks. */
+/* Overwrites each secret in `text` with asterisks, and any long piece of one: messages get cut short. */
 void mr_secret_blot(char *text);

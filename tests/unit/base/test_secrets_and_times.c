@@ -20,6 +20,12 @@ static void secrets_that_overlap_are_both_blotted(void **state) {
     assert_blotted("a swordfish!", "a *********!");
 }
 
+static void a_secret_that_was_cut_short_is_still_blotted(void **state) {
+    (void)state;
+    mr_secret_add_passing("abcdefghijklmnopqrst");
+    assert_blotted("(abcdefghijklm) ...ijklmnopqrst, abc", "(*************) ...************, abc");
+}
+
 static void only_the_password_of_a_url_is_a_secret(void **state) {
     (void)state;
     mr_secret_add_from_urls("http://plain:8081,https://me:p@ss/w0rd@host:1/x,http://you@there");
@@ -73,6 +79,7 @@ static void what_is_no_time_is_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(secrets_that_overlap_are_both_blotted),
+        cmocka_unit_test(a_secret_that_was_cut_short_is_still_blotted),
         cmocka_unit_test(only_the_password_of_a_url_is_a_secret),
         cmocka_unit_test(passing_secrets_make_room_for_each_other_alone),
         cmocka_unit_test(a_time_is_read_as_libc_writes_it),
