@@ -105,6 +105,22 @@ int64_t mr_pool_parallel_ns(const mr_pool *pool) {
     return pool->parallel_ns;
 }
 
+typedef struct {
+    void *(*run)(void *);
+    void *argument;
+} thread_start;
+
+static void *run_with_signal_stack(void *context) {
+    thread_start start = *(thread_start *)context;
+    free(context);
+    stack_t own = {.ss_sp = mr_alloc(1, MR_SIGNAL_STACK_BYTES), .ss_size = MR_SIGNAL_STACK_BYTES}, before;
+    (void)sigaltstack(&own, &before);
+    void *result = start.run(start.argument);
+    (void)sigaltstack(&before, NULL);
+    free(own.ss_sp);
+    return result;
+}
+
 bool mr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                      mr_error *err) {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
@@ -112,7 +128,10 @@ bool mr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), 
     sigfillset(&blocked);
     for (size_t i = 0; i < MR_COUNT(faults); i++) sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    int cause = pthread_create(thread, NULL, run, argument);
+    thread_start *start = mr_alloc(1, sizeof *start);
+    *start = (thread_start){run, argument};
+    int cause = pthread_create(thread, NULL, run_with_signal_stack, start);
+    if (cause) free(start);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (cause) return mr_fail(err, MR_SYSTEM, "cannot start a thread: %s: lower --threads", strerror(cause));
     pthread_setname_np(*thread, name);

@@ -25,6 +25,10 @@ void mr_pool_run(mr_pool *pool, int n_tasks, mr_task *task, void *context);
 /* The time spent so far in runs of more than one task. The rest of the caller's time is serial. */
 int64_t mr_pool_parallel_ns(const mr_pool *pool);
 
-/* Starts a named thread that takes no asynchronous signals: those belong to the program's own. */
+/* Room for the kernel's frame, which holds every register, AMX tiles included, and for a small handler. */
+#define MR_SIGNAL_STACK_BYTES (64 << 10)
+
+/* Starts a named thread that takes no asynchronous signals: those belong to the program's own. It has a
+ * signal stack, so that a handler of faults can run even when its own has overflowed. */
 bool mr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                      mr_error *err);

@@ -10,16 +10,16 @@
 
 #define READ_COMMITS_TIMEOUT_MS 2000
 #define CLOSE_TIMEOUT_MS 5000
+#define IDLE_NOTICE_MS 5000 /* longer than the two rounds of a cooperative rebalance take */
+#define NEVER INT64_MAX
 
 /* A partition of ours. It is announced once its queue has something, if only the end of the log: librdkafka
  * has then seen a stable commit, so our own read of it will not wait for a crashed owner's transaction. */
 typedef struct {
     rd_kafka_queue_t *queue; /* NULL unless the partition is assigned */
     bool announced;
-    int64_t first_offset; /* the commit that it began at */
-    int64_t last_offset;  /* of the furthest record so far; -1 for none */
-    uint64_t last_hash;
-    bool is_repeating;
+    int64_t next;    /* the offset after what was taken; negative for the log's start */
+    bool is_seeking; /* to `next`, and no record has come since */
 } lane;
 
 struct mr_consumer {
@@ -28,7 +28,8 @@ struct mr_consumer {
     rd_kafka_queue_t *group_queue;
     lane *lanes; /* by partition */
     size_t n_lanes;
-    bool has_joined;
+    bool has_started, has_joined, is_member;
+    int64_t idle_notice_ms;            /* when to say why it has no partition */
     const mr_group_listener *listener; /* during a poll */
     mr_error failure;
 };
@@ -68,7 +69,7 @@ static void open_lane(mr_consumer *consumer, int32_t partition) {
         rd_kafka_queue_get_partition(consumer->client, consumer->options.topic, partition);
     rd_kafka_queue_forward(queue, NULL);
     rd_kafka_queue_cb_event_enable(queue, on_queue_event, consumer);
-    consumer->lanes[partition] = (lane){.queue = queue, .last_offset = -1};
+    consumer->lanes[partition] = (lane){.queue = queue};
 }
 
 static void close_lane(mr_consumer *consumer, int32_t partition) {
@@ -83,6 +84,25 @@ static void note_failure(mr_consumer *consumer, rd_kafka_error_t *error) {
     mr_error_set(&consumer->failure, MR_SYSTEM, "cannot change the partitions of %s: %s",
                  consumer->options.topic, rd_kafka_error_string(error));
     rd_kafka_error_destroy(error);
+}
+
+static void seek(void *self, int32_t partition, int64_t offset) {
+    mr_consumer *consumer = self;
+    consumer->lanes[partition].next = offset;
+    consumer->lanes[partition].is_seeking = true;
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(list, consumer->options.topic, partition)->offset =
+        offset < 0 ? RD_KAFKA_OFFSET_BEGINNING : offset;
+    /* It need not be waited for: what was fetched before is void from this call on. */
+    note_failure(consumer, rd_kafka_seek_partitions(consumer->client, list, 0));
+    rd_kafka_topic_partition_list_destroy(list);
+}
+
+/* A rebalance pauses every partition, and before 2.1.0 that takes it back to its last record, seek or no. */
+static void repeat_seeks(mr_consumer *consumer) {
+    for (size_t i = 0; i < consumer->n_lanes; i++) {
+        if (consumer->lanes[i].is_seeking) seek(consumer, (int32_t)i, consumer->lanes[i].next);
+    }
 }
 
 static void assign(mr_consumer *consumer, const rd_kafka_topic_partition_list_t *list) {
@@ -118,14 +138,42 @@ static void on_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t event, rd_kafka
         revoke(consumer, list, is_lost);
     }
     if (!consumer->listener) return;
-    if (list->cnt > 0) {
-        const char *verb = is_lost ? "lost" : "handed over";
-        mr_log(is_lost ? MR_LOG_WARNING : MR_LOG_INFO, "%s %d partitions of %s, and now has %d",
-               gains ? "was given" : verb, list->cnt, consumer->options.topic, count_lanes(consumer));
-    } else if (gains && count_lanes(consumer) == 0) {
-        mr_log(MR_LOG_INFO, "idle for now: other workers hold every partition of %s",
-               consumer->options.topic);
+    repeat_seeks(consumer);
+    consumer->idle_notice_ms = count_lanes(consumer) > 0 ? NEVER : mr_clock_ms() + IDLE_NOTICE_MS;
+    consumer->is_member = !is_lost;
+    if (list->cnt == 0) return;
+    const char *verb = is_lost ? "lost" : "handed over";
+    mr_log(is_lost ? MR_LOG_WARNING : MR_LOG_INFO, "%s %d partitions of %s, and now has %d",
+           gains ? "was given" : verb, list->cnt, consumer->options.topic, count_lanes(consumer));
+}
+
+static void explain_idleness(mr_consumer *consumer) {
+    if (mr_clock_ms() < consumer->idle_notice_ms) return;
+    consumer->idle_notice_ms = NEVER;
+    if (consumer->is_member) {
+        mr_log(MR_LOG_WARNING,
+               "idle: other workers hold all %d partitions of %s. Add partitions, or run fewer workers",
+               consumer->options.n_partitions, consumer->options.topic);
+    } else {
+        mr_log(MR_LOG_INFO, "idle: waiting to join the group. It waits for a worker that vanished, for up to "
+                            "session.timeout.ms, and for brokers that are down");
     }
+}
+
+static void start_reading(mr_consumer *consumer) {
+    const char *topic = consumer->options.topic;
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
+    if (consumer->options.alone) {
+        rd_kafka_topic_partition_list_add_range(list, topic, 0, consumer->options.n_partitions - 1);
+        assign(consumer, list);
+    } else {
+        rd_kafka_topic_partition_list_add(list, topic, RD_KAFKA_PARTITION_UA);
+        rd_kafka_resp_err_t code = rd_kafka_subscribe(consumer->client, list);
+        if (code) note_failure(consumer, rd_kafka_error_new(code, NULL));
+    }
+    rd_kafka_topic_partition_list_destroy(list);
+    consumer->has_started = true;
+    consumer->idle_notice_ms = consumer->options.alone ? NEVER : mr_clock_ms() + IDLE_NOTICE_MS;
 }
 
 /* ---- The port ---- */
@@ -175,7 +223,7 @@ static bool announce_lanes(mr_consumer *consumer, const mr_group_listener *liste
     } else {
         for (size_t i = 0; ok && i < count; i++) {
             consumer->lanes[bookmarks[i].partition].announced = true;
-            consumer->lanes[bookmarks[i].partition].first_offset = bookmarks[i].offset;
+            consumer->lanes[bookmarks[i].partition].next = bookmarks[i].offset;
             ok = listener->assigned(listener->context, &bookmarks[i], err);
         }
     }
@@ -193,14 +241,12 @@ static void report(mr_consumer *consumer, const rd_kafka_message_t *message) {
         message->err == RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL ||
         message->err == RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT) {
         mr_error_set(&consumer->failure, MR_SYSTEM, "cannot read %s: %s", consumer->options.topic, reason);
-    } else if (message->err == RD_KAFKA_RESP_ERR__BAD_COMPRESSION ||
-               message->err == RD_KAFKA_RESP_ERR__BAD_MSG ||
+    } else if (message->err == RD_KAFKA_RESP_ERR__BAD_MSG ||
                message->err == RD_KAFKA_RESP_ERR__NOT_IMPLEMENTED) {
         /* librdkafka would skip the records that it cannot unpack, and their jobs would go unanswered. */
         mr_error_set(&consumer->failure, MR_SYSTEM,
                      "cannot unpack %s, partition %d, at offset %" PRId64
-                     ": %s. If the records there are huge, raise "
-                     "-X receive.message.max.bytes; otherwise move the group's offset past them",
+                     ": %s. Use a librdkafka that reads it, or move the group's offset past it",
                      consumer->options.topic, message->partition, message->offset, reason);
     } else {
         mr_log(MR_LOG_WARNING, "reading %s: %s", consumer->options.topic, reason);
@@ -210,6 +256,7 @@ static void report(mr_consumer *consumer, const rd_kafka_message_t *message) {
 
 static bool poll_group(void *self, const mr_group_listener *listener, mr_error *err) {
     mr_consumer *consumer = self;
+    if (!consumer->has_started) start_reading(consumer);
     consumer->listener = listener;
     rd_kafka_message_t *message = NULL;
     while ((message = rd_kafka_consumer_poll(consumer->client, 0))) {
@@ -217,6 +264,7 @@ static bool poll_group(void *self, const mr_group_listener *listener, mr_error *
         rd_kafka_message_destroy(message);
     }
     consumer->listener = NULL;
+    explain_idleness(consumer);
     if (consumer->failure.status == MR_OK) return announce_lanes(consumer, listener, err);
     *err = consumer->failure;
     return false;
@@ -224,24 +272,56 @@ static bool poll_group(void *self, const mr_group_listener *listener, mr_error *
 
 /* A message pins the whole fetch that it came in, so a job gets a copy. */
 static void copy_record(rd_kafka_message_t *message, mr_input *input) {
+    uint64_t timestamp = (uint64_t)rd_kafka_message_timestamp(message, NULL);
+    input->stamp = (uint32_t)mr_hash(timestamp, message->payload, message->len) | 1;
     input->key = mr_str_copy((mr_str){message->key, message->key_len});
     input->value = mr_str_copy((mr_str){message->payload, message->len});
     if (rd_kafka_message_detach_headers(message, &input->headers)) input->headers = NULL;
 }
 
-/* Reading goes back when librdkafka repeats records, which the ledger then drops, but also when the topic was
- * made again, and those would be new jobs. A repeat arrives at the furthest record again, unchanged. */
-static bool is_same_log(lane *reading, const rd_kafka_message_t *message) {
-    if (message->offset < reading->last_offset) return reading->is_repeating = true;
-    uint64_t hash =
-        mr_hash((uint64_t)rd_kafka_message_timestamp(message, NULL), message->payload, message->len);
-    bool is_same = reading->is_repeating || message->offset == reading->last_offset
-                       ? message->offset == reading->last_offset && hash == reading->last_hash
-                       : message->offset >= reading->first_offset;
-    reading->last_offset = message->offset;
-    reading->last_hash = hash;
-    reading->is_repeating = false;
-    return is_same;
+static void warn_of_deleted_jobs(const mr_consumer *consumer, int32_t partition, int64_t offset) {
+    int64_t next = consumer->lanes[partition].next, start = -1, end = -1;
+    if (next < 0 || offset <= next) return;
+    rd_kafka_get_watermark_offsets(consumer->client, consumer->options.topic, partition, &start, &end);
+    if (start <= next) return;
+    mr_log(MR_LOG_WARNING,
+           "%s, partition %d: offsets %" PRId64 " to %" PRId64 " were deleted before they were read, so any "
+           "jobs there get no answer: raise the topic's retention",
+           consumer->options.topic, partition, next, MR_MIN(start, offset) - 1);
+}
+
+/* The error names only the first offset of a batch that cannot be unpacked. Asking for each next offset in
+ * turn finds the others: the error comes again for as long as they lie in that batch. */
+static mr_take take_unreadable(mr_consumer *consumer, int32_t partition, mr_input *input) {
+    const lane *reading = &consumer->lanes[partition];
+    if (input->offset < reading->next && !reading->is_seeking) { /* a repeat, or the batch's next offset */
+        seek(consumer, partition, reading->next);
+        return MR_TAKE_NOTHING;
+    }
+    input->offset = MR_MAX(input->offset, reading->next);
+    input->is_unreadable = true;
+    input->value = mr_str_copy(MR_STR(""));
+    seek(consumer, partition, input->offset + 1);
+    return MR_TAKE_RECORD;
+}
+
+static mr_take take_message(mr_consumer *consumer, int32_t partition, rd_kafka_message_t *message,
+                            mr_input *input) {
+    lane *reading = &consumer->lanes[partition];
+    input->offset = message->offset;
+    if (message->err == RD_KAFKA_RESP_ERR__BAD_COMPRESSION)
+        return take_unreadable(consumer, partition, input);
+    bool is_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+    if (message->err && !is_end) {
+        report(consumer, message);
+        return MR_TAKE_NOTHING;
+    }
+    warn_of_deleted_jobs(consumer, partition, message->offset);
+    reading->next = message->offset + !is_end;
+    if (is_end) return MR_TAKE_END;
+    reading->is_seeking = false;
+    copy_record(message, input);
+    return MR_TAKE_RECORD;
 }
 
 static mr_take take(void *self, int32_t partition, mr_input *input) {
@@ -250,29 +330,14 @@ static mr_take take(void *self, int32_t partition, mr_input *input) {
     while (taken == MR_TAKE_NOTHING && consumer->failure.status == MR_OK) {
         rd_kafka_message_t *message = rd_kafka_consume_queue(consumer->lanes[partition].queue, 0);
         if (!message) break;
-        input->offset = message->offset;
-        if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
-            taken = MR_TAKE_END;
-        } else if (message->err) {
-            report(consumer, message);
-        } else if (!is_same_log(&consumer->lanes[partition], message)) {
-            mr_error_set(
-                &consumer->failure, MR_BAD_INPUT,
-                "%s, partition %d, no longer holds the jobs that the group has read: the topic was truncated "
-                "or made again, so reset the group's offsets",
-                consumer->options.topic, partition);
-            on_queue_event(NULL, consumer);
-        } else {
-            copy_record(message, input);
-            taken = MR_TAKE_RECORD;
-        }
+        taken = take_message(consumer, partition, message, input);
         rd_kafka_message_destroy(message);
     }
     return taken;
 }
 
 mr_consumer_port mr_consumer_as_port(mr_consumer *consumer) {
-    return (mr_consumer_port){poll_group, take, read_commits, consumer};
+    return (mr_consumer_port){poll_group, take, seek, read_commits, consumer};
 }
 
 rd_kafka_consumer_group_metadata_t *mr_consumer_membership(mr_consumer *consumer, mr_error *err) {
@@ -285,21 +350,7 @@ rd_kafka_consumer_group_metadata_t *mr_consumer_membership(mr_consumer *consumer
     return NULL;
 }
 
-/* ---- Joining and leaving ---- */
-
-static void start_reading(mr_consumer *consumer) {
-    const char *topic = consumer->options.topic;
-    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
-    if (consumer->options.alone) {
-        rd_kafka_topic_partition_list_add_range(list, topic, 0, consumer->options.n_partitions - 1);
-        assign(consumer, list);
-    } else {
-        rd_kafka_topic_partition_list_add(list, topic, RD_KAFKA_PARTITION_UA);
-        rd_kafka_resp_err_t code = rd_kafka_subscribe(consumer->client, list);
-        if (code) note_failure(consumer, rd_kafka_error_new(code, NULL));
-    }
-    rd_kafka_topic_partition_list_destroy(list);
-}
+/* ---- Creating and leaving ---- */
 
 mr_consumer *mr_consumer_create(rd_kafka_conf_t *conf, const mr_consumer_options *options, mr_error *err) {
     mr_consumer *consumer = mr_alloc(1, sizeof *consumer);
@@ -317,7 +368,6 @@ mr_consumer *mr_consumer_create(rd_kafka_conf_t *conf, const mr_consumer_options
     rd_kafka_poll_set_consumer(consumer->client);
     consumer->group_queue = rd_kafka_queue_get_consumer(consumer->client);
     rd_kafka_queue_cb_event_enable(consumer->group_queue, on_queue_event, consumer);
-    start_reading(consumer);
     return consumer;
 }
 

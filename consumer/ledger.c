@@ -9,8 +9,8 @@
 #define MARK "millrace:"
 #define VERSION 1
 #define NUMBER_BYTES ((size_t)20) /* any offset, and its separator */
-/* The mark and the version, one more open offset, and the end. */
-#define RESERVED_BYTES (sizeof MARK + 2 * NUMBER_BYTES)
+/* All of the metadata but the open offsets: the mark and the version, the end, and the landmark's numbers. */
+#define CLOSING_BYTES (sizeof MARK + 3 * NUMBER_BYTES)
 
 struct mr_ledger {
     int64_t *open; /* ascending, and below `end`; those below `unread` are running */
@@ -18,6 +18,7 @@ struct mr_ledger {
     size_t open_bytes; /* what `open` takes in the metadata */
     int64_t unread;    /* how far this owner has read; at most `end` */
     int64_t end;
+    mr_landmark landmark;
     bool was_foreign;
 };
 
@@ -82,15 +83,24 @@ static bool eat_number(mr_str *rest, int64_t *number) {
     return size > 0;
 }
 
+static bool eat_landmark(mr_ledger *ledger, mr_str *rest) {
+    int64_t offset = 0, stamp = 0;
+    if (!eat_number(rest, &offset) || !eat_text(rest, MR_STR("=")) || !eat_number(rest, &stamp)) return false;
+    ledger->landmark = (mr_landmark){offset, (uint32_t)stamp};
+    return offset < ledger->end && stamp <= UINT32_MAX;
+}
+
 static bool parse_steps(mr_ledger *ledger, mr_str rest) {
-    if (rest.size > MR_MAX_COMMIT_METADATA_BYTES || !eat_text(&rest, MR_STR(":"))) return false;
+    if (!eat_text(&rest, MR_STR(":"))) return false;
     if (!eat_number(&rest, &ledger->end)) return false;
     while (eat_text(&rest, MR_STR(","))) {
         int64_t step = 0;
         append(ledger, ledger->end);
         if (!eat_number(&rest, &step) || step == 0) return false;
         if (__builtin_add_overflow(ledger->end, step, &ledger->end)) return false;
+        if (ledger->open_bytes + CLOSING_BYTES > MR_MAX_COMMIT_METADATA_BYTES) return false;
     }
+    if (eat_text(&rest, MR_STR(";")) && !eat_landmark(ledger, &rest)) return false;
     return rest.size == 0;
 }
 
@@ -112,10 +122,11 @@ static bool parse(mr_ledger *ledger, mr_str metadata, mr_error *err) {
                        "the commit metadata is damaged: reset the group's offset, which may answer some "
                        "jobs again");
     }
-    if (step_to(ledger, 0) != ledger->unread) {
+    if (mr_ledger_start(ledger) != ledger->unread) {
         ledger->was_foreign = true;
         close_range(ledger, 0, ledger->n_open);
         ledger->end = ledger->unread;
+        ledger->landmark.offset = -1;
     }
     return true;
 }
@@ -123,6 +134,7 @@ static bool parse(mr_ledger *ledger, mr_str metadata, mr_error *err) {
 mr_ledger *mr_ledger_create(int64_t offset, mr_str metadata, mr_error *err) {
     mr_ledger *ledger = mr_alloc(1, sizeof *ledger);
     ledger->unread = MR_MAX(offset, 0);
+    ledger->landmark.offset = -1;
     if (parse(ledger, metadata, err)) return ledger;
     mr_ledger_destroy(ledger);
     return NULL;
@@ -142,8 +154,8 @@ bool mr_ledger_was_foreign(const mr_ledger *ledger) {
 
 bool mr_ledger_has_room(const mr_ledger *ledger) {
     /* With nothing running, the next job is one that is already open, or it closes them all. */
-    bool is_idle = find(ledger, ledger->unread) == 0;
-    return is_idle || ledger->open_bytes + RESERVED_BYTES < MR_MAX_COMMIT_METADATA_BYTES;
+    return mr_ledger_running(ledger) == 0 ||
+           ledger->open_bytes + NUMBER_BYTES + CLOSING_BYTES < MR_MAX_COMMIT_METADATA_BYTES;
 }
 
 bool mr_ledger_skip_to(mr_ledger *ledger, int64_t offset) {
@@ -172,6 +184,23 @@ void mr_ledger_finish(mr_ledger *ledger, int64_t offset) {
     close_range(ledger, at, at + 1);
 }
 
+void mr_ledger_note_landmark(mr_ledger *ledger, mr_landmark landmark) {
+    assert(landmark.offset < ledger->end);
+    if (landmark.offset > ledger->landmark.offset) ledger->landmark = landmark;
+}
+
+mr_landmark mr_ledger_landmark(const mr_ledger *ledger) {
+    return ledger->landmark;
+}
+
+size_t mr_ledger_running(const mr_ledger *ledger) {
+    return find(ledger, ledger->unread);
+}
+
+int64_t mr_ledger_start(const mr_ledger *ledger) {
+    return step_to(ledger, 0);
+}
+
 bool mr_ledger_is_done(const mr_ledger *ledger, int64_t offset) {
     size_t at = find(ledger, offset);
     return offset < ledger->end && (at == ledger->n_open || ledger->open[at] != offset);
@@ -186,5 +215,8 @@ int64_t mr_ledger_save(const mr_ledger *ledger, mr_buf *metadata) {
     for (size_t at = 0; at <= ledger->n_open; at++) {
         mr_buf_printf(metadata, "%c%" PRId64, at ? ',' : ':', step_to(ledger, at));
     }
-    return step_to(ledger, 0);
+    if (ledger->landmark.offset >= 0) {
+        mr_buf_printf(metadata, ";%" PRId64 "=%" PRIu32, ledger->landmark.offset, ledger->landmark.stamp);
+    }
+    return mr_ledger_start(ledger);
 }

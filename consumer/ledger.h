@@ -6,10 +6,11 @@
  * The ledger keeps the open offsets, {40, 43}, and its end, 46. All else below the end is done or was never
  * a job, and nothing from the end on has been seen. This commits as offset 40, with the metadata
  *
- *     millrace:1:40,3,3
+ *     millrace:1:40,3,3;45=2864434397
  *
- * which is the version, then the open offsets and the end, each as the step from the one before. Its size
- * follows the jobs in flight, however many finish behind a slow one, and finishing a job never adds to it.
+ * which is the version, then the open offsets and the end, each as the step from the one before, and last the
+ * landmark, if there is one. Its size follows the jobs in flight, however many finish behind a slow one, and
+ * finishing a job never adds to it.
  *
  * Plain data: no I/O, no locks. */
 #pragma once
@@ -19,6 +20,12 @@
 #include "base/buf.h"
 
 typedef struct mr_ledger mr_ledger;
+
+/* The furthest record that the group has read. Only the log that it came from has that stamp there. */
+typedef struct {
+    int64_t offset; /* -1 for none */
+    uint32_t stamp;
+} mr_landmark;
 
 /* Resumes from a commit; a negative offset means that there is none. Metadata that does not belong to this
  * offset is set aside, and every job from the offset on is then open: see mr_ledger_was_foreign. Fails on
@@ -42,6 +49,14 @@ bool mr_ledger_skip_to(mr_ledger *ledger, int64_t offset);
 /* `offset` was admitted, and not finished since. */
 void mr_ledger_finish(mr_ledger *ledger, int64_t offset);
 
+/* Keeps `landmark` if it is the furthest so far. Its offset is below the end. */
+void mr_ledger_note_landmark(mr_ledger *ledger, mr_landmark landmark);
+mr_landmark mr_ledger_landmark(const mr_ledger *ledger);
+
+/* The jobs that were admitted, and are not finished. */
+size_t mr_ledger_running(const mr_ledger *ledger);
+/* The lowest open offset, or else the end. */
+int64_t mr_ledger_start(const mr_ledger *ledger);
 bool mr_ledger_is_done(const mr_ledger *ledger, int64_t offset);
 int64_t mr_ledger_end(const mr_ledger *ledger);
 

@@ -11,6 +11,8 @@
 typedef struct {
     int32_t partition;
     int64_t offset;
+    uint32_t stamp;              /* a hash of its timestamp and value, which is 0 only if it is unreadable */
+    bool is_unreadable;          /* it cannot be unpacked, and comes with no key and an empty value */
     mr_str key, value;           /* a tombstone's value is absent */
     rd_kafka_headers_t *headers; /* may be NULL */
 } mr_input;
@@ -39,10 +41,12 @@ typedef enum {
 } mr_take;
 
 typedef struct {
-    /* Serves the group, and calls the listener. Fails only if the worker cannot go on. */
+    /* Serves the group, which the first call joins, and calls the listener. A failure is final. */
     bool (*poll)(void *self, const mr_group_listener *listener, mr_error *err);
     /* Never waits. A partition that is not taken from stops fetching. */
     mr_take (*take)(void *self, int32_t partition, mr_input *input);
+    /* What is taken next starts at `offset`; at the log's start if that is negative or outside the log. */
+    void (*seek)(void *self, int32_t partition, int64_t offset);
     /* Fills in each bookmark from its partition's stable commit. Waits briefly: then MR_UNAVAILABLE. */
     bool (*read_commits)(void *self, mr_bookmark *bookmarks, size_t count, mr_error *err);
     void *self;

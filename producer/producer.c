@@ -1,6 +1,7 @@
 #include "producer/producer.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -74,14 +75,43 @@ static bool is_final(rd_kafka_resp_err_t code) {
     }
 }
 
-/* Takes `error`. */
-static bool fail(rd_kafka_error_t *error, const char *action, mr_error *err) {
+static void list_topics(const mr_transaction *transaction, mr_buf *out) {
+    const mr_record *records = transaction->records;
+    for (size_t i = 0; i < transaction->n_records; i++) {
+        size_t first = 0;
+        while (strcmp(records[first].topic, records[i].topic) != 0) first++;
+        if (first == i) mr_buf_printf(out, "%s%s", i ? ", " : "", records[i].topic);
+    }
+}
+
+static void add_hint(const mr_producer *producer, const mr_transaction *transaction, rd_kafka_resp_err_t code,
+                     mr_buf *out) {
+    char id[MR_MAX_ERROR_BYTES] = "";
+    size_t size = sizeof id;
+    if (code == RD_KAFKA_RESP_ERR__FENCED) {
+        mr_buf_add_text(out, " (a transaction timed out, or another process has the same --instance-id)");
+    } else if (code == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED) {
+        mr_buf_add_text(out, ": this client needs the right to Read the group");
+    } else if (code == RD_KAFKA_RESP_ERR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED) {
+        rd_kafka_conf_get(producer->conf, "transactional.id", id, &size);
+        mr_buf_printf(out, ": this client needs the right to Write the transactional id %.*s", (int)sizeof id,
+                      id);
+    } else if (code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED && transaction) {
+        mr_buf_add_text(out, ": this client needs the right to Write to each of ");
+        list_topics(transaction, out);
+    }
+}
+
+/* Takes `error`, which is of the transaction, or of preparing for one if that is NULL. */
+static bool fail(const mr_producer *producer, const mr_transaction *transaction, rd_kafka_error_t *error,
+                 mr_error *err) {
     rd_kafka_resp_err_t code = rd_kafka_error_code(error);
-    const char *hint = code == RD_KAFKA_RESP_ERR__FENCED
-                           ? " (a transaction timed out, or another process has the same --instance-id)"
-                           : "";
-    mr_error_set(err, is_final(code) ? MR_SYSTEM : MR_UNAVAILABLE, "cannot %s: %s%s", action,
-                 rd_kafka_error_string(error), hint);
+    mr_buf hint = {0};
+    add_hint(producer, transaction, code, &hint);
+    mr_error_set(err, is_final(code) ? MR_SYSTEM : MR_UNAVAILABLE, "cannot %s: %s%s",
+                 transaction ? "commit a transaction" : "start transactions", rd_kafka_error_string(error),
+                 mr_buf_str(&hint).data);
+    mr_buf_free(&hint);
     rd_kafka_error_destroy(error);
     return false;
 }
@@ -96,6 +126,8 @@ static void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, v
         const char *hint =
             message->err == RD_KAFKA_RESP_ERR_INVALID_RECORD
                 ? " (a compacted topic refuses records with no key: set its cleanup.policy to delete)"
+            : message->err == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED
+                ? ": this client needs the right to Write to it"
                 : "";
         mr_error_set(&producer->delivery_error, is_final(message->err) ? MR_SYSTEM : MR_UNAVAILABLE,
                      "cannot write to %s: %s%s", record->topic, rd_kafka_err2str(message->err), hint);
@@ -185,7 +217,7 @@ bool mr_producer_prepare(mr_producer *producer, mr_error *err) {
 
     rd_kafka_error_t *error = initialise(producer);
     if (error && !rd_kafka_error_is_retriable(error)) producer->state = BROKEN;
-    if (error) return fail(error, "start transactions", err);
+    if (error) return fail(producer, NULL, error, err);
     producer->state = READY;
     return true;
 }
@@ -261,7 +293,7 @@ bool mr_producer_commit(mr_producer *producer, const mr_transaction *transaction
     bool can_abort = rd_kafka_error_txn_requires_abort(error) && is_quiet && !producer->batch_was_too_large;
     producer->state = can_abort ? MUST_ABORT : BROKEN;
     if (producer->batch_was_too_large) shrink_batches(producer);
-    fail(error, "commit a transaction", err);
+    fail(producer, transaction, error, err);
     mr_status cause = producer->delivery_error.status; /* which names the topic */
     if (cause == MR_SYSTEM || cause == err->status) *err = producer->delivery_error;
     return false;

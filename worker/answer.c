@@ -13,7 +13,10 @@ enum { RESULT, METRIC, LETTER }; /* the order of an answer's records */
 static mr_str give_name(const mr_answer_style *style, const mr_input *input) {
     mr_buf name = {0};
     int64_t line = mr_header_number(input->headers, MR_HEADER_LINE);
-    if (line >= 0) {
+    mr_str first_name = mr_header_text(input->headers, MR_HEADER_NAME);
+    if (first_name.size > 0 && mr_job_id_is_valid(first_name)) {
+        mr_buf_add_str(&name, first_name);
+    } else if (line >= 0) {
         mr_buf_printf(&name, "%" PRId64, line);
     } else if (input->key.size > 0 && mr_job_id_is_valid(input->key)) {
         mr_buf_add_str(&name, input->key);
@@ -25,6 +28,11 @@ static mr_str give_name(const mr_answer_style *style, const mr_input *input) {
 }
 
 static bool decode(const mr_answer_style *style, mr_answer *answer, mr_error *err) {
+    if (answer->input.is_unreadable) {
+        return mr_fail(err, MR_BAD_JOB,
+                       "the job's record is in a batch of records that cannot be unpacked: it is corrupt, or "
+                       "expands past -X receive.message.max.bytes");
+    }
     int64_t size = mr_header_number(answer->input.headers, MR_HEADER_OVERSIZE);
     if (size > MR_MAX_JOB_BYTES) {
         return mr_fail(err, MR_JOB_TOO_LONG, "the job has %" PRId64 " bytes, and the limit is %d: shorten it",
@@ -36,32 +44,58 @@ static bool decode(const mr_answer_style *style, mr_answer *answer, mr_error *er
                        "the topic's max.message.bytes",
                        size, style->topics.name[MR_TOPIC_JOBS]);
     }
-    return mr_job_decode(style->codec, answer->input.value, &answer->job, err);
+    return mr_job_decode_record(style->codec, answer->input.value, answer->schema_id, &answer->job, err);
 }
 
-mr_answer *mr_answer_create(const mr_answer_style *style, mr_input *input, int64_t epoch) {
+mr_answer *mr_answer_create(mr_input *input, int64_t epoch) {
     mr_answer *answer = mr_alloc(1, sizeof *answer);
     answer->input = *input;
-    *input = (mr_input){0};
+    answer->input_bytes =
+        mr_record_size(&(mr_record){.key = input->key, .value = input->value, .headers = input->headers});
+    answer->schema_id = mr_str_copy(mr_header_text(input->headers, MR_SCHEMA_ID_HEADER));
+    if (input->headers) rd_kafka_header_remove(input->headers, MR_SCHEMA_ID_HEADER);
     answer->epoch = epoch;
     answer->max_letter_bytes = SIZE_MAX;
-    mr_error err;
-    if (!decode(style, answer, &err)) {
-        answer->completion = (mr_completion){.error = err, .finish = MR_FINISH_ERROR};
-    }
-    if (!answer->job.id.data) answer->job.id = give_name(style, &answer->input);
+    *input = (mr_input){0};
     return answer;
 }
 
 void mr_answer_destroy(mr_answer *answer) {
     if (!answer) return;
     mr_input_free(&answer->input);
+    mr_str_free(&answer->schema_id);
     mr_job_free(&answer->job);
     mr_completion_free(&answer->completion);
     mr_buf_free(&answer->result);
     mr_buf_free(&answer->metric);
     mr_buf_free(&answer->letter);
     free(answer);
+}
+
+bool mr_answer_decode(const mr_answer_style *style, mr_answer *answer) {
+    mr_error err;
+    if (decode(style, answer, &err)) return true;
+    if (err.status == MR_UNAVAILABLE) {
+        mr_job_free(&answer->job);
+        return false;
+    }
+    mr_answer_fail(answer, &err);
+    return true;
+}
+
+void mr_answer_fail(mr_answer *answer, const mr_error *error) {
+    mr_completion *completion = &answer->completion;
+    mr_completion failure = {.error = *error,
+                             .finish = MR_FINISH_ERROR,
+                             .prompt_tokens = completion->prompt_tokens,
+                             .cached_tokens = completion->cached_tokens,
+                             .timings = completion->timings};
+    mr_completion_free(completion);
+    *completion = failure;
+}
+
+static bool has_letter(const mr_answer *answer) {
+    return mr_answer_has_failed(answer) && answer->completion.error.status != MR_CANCELLED;
 }
 
 bool mr_answer_has_failed(const mr_answer *answer) {
@@ -89,13 +123,17 @@ static void encode(const mr_answer_style *style, mr_answer *answer) {
     mr_job_metric metric = {style->worker, answer->finished_unix_ms, answer->job.id, source,
                             &answer->completion};
     mr_job_metric_encode(style->codec, &metric, &answer->metric);
-    if (!mr_answer_has_failed(answer)) return;
+    if (!has_letter(answer)) return;
 
     mr_record envelope = reply(answer, NULL, (mr_str){0});
     size_t taken = mr_record_size(&envelope);
-    size_t room = style->max_record_bytes - MR_MIN(taken, style->max_record_bytes);
-    mr_dead_letter letter = {
-        answer->job.id, &answer->completion.error, source, input->key, input->value, {0}};
+    size_t limit = style->max_record_bytes[MR_TOPIC_DEAD_LETTERS], room = limit - MR_MIN(taken, limit);
+    mr_dead_letter letter = {.id = answer->job.id,
+                             .error = &answer->completion.error,
+                             .source = source,
+                             .key = input->key,
+                             .value = input->value,
+                             .schema_id = answer->schema_id};
     mr_dead_letter_encode(style->codec, &letter, MR_MIN(room, answer->max_letter_bytes), &answer->letter);
 }
 
@@ -104,20 +142,13 @@ static void name_line(mr_answer *answer) {
     if (line >= 0) mr_error_prefix(&answer->completion.error, "line %" PRId64, line);
 }
 
-void mr_answer_write(const mr_answer_style *style, mr_answer *answer, int64_t unix_ms) {
-    if (mr_answer_has_failed(answer)) name_line(answer);
-    answer->finished_unix_ms = unix_ms;
-    mr_request_free(&answer->job.request);
-    encode(style, answer);
-}
-
 size_t mr_answer_records(const mr_answer_style *style, const mr_answer *answer, mr_record *records) {
     const char *const *topic = style->topics.name;
     records[RESULT] = reply(answer, topic[MR_TOPIC_RESULTS], mr_buf_str(&answer->result));
     records[METRIC] = (mr_record){.topic = topic[MR_TOPIC_METRICS],
                                   .partition = MR_ANY_PARTITION,
                                   .value = mr_buf_str(&answer->metric)};
-    if (!mr_answer_has_failed(answer)) return LETTER;
+    if (!has_letter(answer)) return LETTER;
     records[LETTER] = reply(answer, topic[MR_TOPIC_DEAD_LETTERS], mr_buf_str(&answer->letter));
     return MR_MAX_ANSWER_RECORDS;
 }
@@ -133,17 +164,12 @@ size_t mr_answer_size(const mr_answer_style *style, const mr_answer *answer) {
 /* ---- Records that are too large ---- */
 
 static void fail_for_size(mr_answer *answer, const mr_record *result) {
-    mr_completion *completion = &answer->completion;
-    mr_completion failure = {.finish = MR_FINISH_ERROR,
-                             .prompt_tokens = completion->prompt_tokens,
-                             .cached_tokens = completion->cached_tokens,
-                             .timings = completion->timings};
-    mr_error_set(&failure.error, MR_JOB_TOO_LONG,
+    mr_error err;
+    mr_error_set(&err, MR_JOB_TOO_LONG,
                  "the result is too large for a record of %s: lower max_tokens, leave out logprobs, or raise "
-                 "the topic's max.message.bytes and -X message.max.bytes",
+                 "the topic's max.message.bytes and -X message.max.bytes, and restart the workers",
                  result->topic);
-    mr_completion_free(completion);
-    *completion = failure;
+    mr_answer_fail(answer, &err);
     name_line(answer);
 }
 
@@ -161,7 +187,7 @@ bool mr_answer_shrink(const mr_answer_style *style, mr_answer *answer, const mr_
                       mr_error *err) {
     bool had_failed = mr_answer_has_failed(answer);
     const mr_record *stuck = NULL;
-    if (had_failed && records[LETTER].too_large) {
+    if (has_letter(answer) && records[LETTER].too_large) {
         /* The encoder overshoots only when it has nothing left to cut. */
         if (answer->letter.size > answer->max_letter_bytes) stuck = &records[LETTER];
         answer->max_letter_bytes = answer->letter.size / 2;
@@ -179,5 +205,30 @@ bool mr_answer_shrink(const mr_answer_style *style, mr_answer *answer, const mr_
     if (!had_failed) fail_for_size(answer, &records[RESULT]);
     if (stuck) go_bare(answer);
     encode(style, answer);
+    return true;
+}
+
+static bool mark_too_large(const mr_answer_style *style, const mr_answer *answer, mr_record *records) {
+    static const mr_topic topics[MR_MAX_ANSWER_RECORDS] = {
+        [RESULT] = MR_TOPIC_RESULTS, [METRIC] = MR_TOPIC_METRICS, [LETTER] = MR_TOPIC_DEAD_LETTERS};
+    size_t count = mr_answer_records(style, answer, records);
+    bool is_any = false;
+    for (size_t i = 0; i < count; i++) {
+        records[i].too_large = mr_record_size(&records[i]) > style->max_record_bytes[topics[i]];
+        is_any = is_any || records[i].too_large;
+    }
+    return is_any;
+}
+
+bool mr_answer_write(const mr_answer_style *style, mr_answer *answer, int64_t unix_ms, mr_error *err) {
+    if (!answer->job.id.data) answer->job.id = give_name(style, &answer->input);
+    if (mr_answer_has_failed(answer)) name_line(answer);
+    answer->finished_unix_ms = unix_ms;
+    mr_request_free(&answer->job.request);
+    encode(style, answer);
+    mr_record records[MR_MAX_ANSWER_RECORDS] = {0};
+    while (mark_too_large(style, answer, records)) {
+        if (!mr_answer_shrink(style, answer, records, err)) return false;
+    }
     return true;
 }

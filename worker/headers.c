@@ -14,8 +14,7 @@ mr_str mr_header_text(const rd_kafka_headers_t *headers, const char *name) {
     return (mr_str){value, size};
 }
 
-int64_t mr_header_number(const rd_kafka_headers_t *headers, const char *name) {
-    mr_str text = mr_header_text(headers, name);
+int64_t mr_decimal(mr_str text) {
     if (!text.data || text.size == 0 || text.size > MAX_DIGITS) return -1;
     int64_t number = 0;
     for (size_t i = 0; i < text.size; i++) {
@@ -25,13 +24,17 @@ int64_t mr_header_number(const rd_kafka_headers_t *headers, const char *name) {
     return number;
 }
 
+int64_t mr_header_number(const rd_kafka_headers_t *headers, const char *name) {
+    return mr_decimal(mr_header_text(headers, name));
+}
+
 void mr_header_add_number(rd_kafka_headers_t *headers, const char *name, int64_t number) {
     char text[24];
     rd_kafka_header_add(headers, name, -1, text, snprintf(text, sizeof text, "%" PRId64, number));
 }
 
 rd_kafka_headers_t *mr_headers_of_batch(const rd_kafka_headers_t *headers) {
-    static const char *const names[] = {MR_HEADER_BATCH, MR_HEADER_ROW, MR_HEADER_LINE};
+    static const char *const names[] = {MR_HEADER_BATCH, MR_HEADER_ROW, MR_HEADER_LINE, MR_HEADER_ATTEMPT};
     rd_kafka_headers_t *kept = rd_kafka_headers_new(MR_COUNT(names));
     for (size_t i = 0; i < MR_COUNT(names); i++) {
         mr_str text = mr_header_text(headers, names[i]);

@@ -1,18 +1,31 @@
-/* Turns the engine's counters into a worker's metric for each interval. */
+/* What a worker says of itself: a metric for each interval in which it was busy, and its presence in the
+ * batches topic, busy or idle. Each gets one try, since a second might write it twice. */
 #pragma once
 
-#include "schemas/metric.h"
-#include "worker/ports.h"
+#include "worker/notes.h"
+#include "worker/worker.h"
 
 /* The counters at the start of the interval. */
 typedef struct {
+    const mr_worker_options *options;
+    const mr_worker_ports *ports;
     int64_t start_ms;
     int64_t jobs;
     mr_engine_stats engine;
+    int64_t presence_due_ms;
+    size_t partitions; /* in the last presence */
+    bool is_present;
 } mr_meter;
 
-mr_meter mr_meter_start(const mr_worker_ports *ports, int64_t jobs);
+typedef struct {
+    int64_t finished_jobs; /* since the worker began */
+    size_t running_jobs, partitions;
+} mr_load;
 
-/* Ends the interval, and starts the next. `jobs` counts all that the worker has finished. False if nothing
- * happened in it. The caller fills in metric->worker. */
-bool mr_meter_read(mr_meter *meter, const mr_worker_ports *ports, int64_t jobs, mr_worker_metric *metric);
+/* Both outlive the meter. */
+mr_meter mr_meter_start(const mr_worker_options *options, const mr_worker_ports *ports);
+
+/* Adds the notes that are due, if any. */
+void mr_meter_read(mr_meter *meter, mr_load load, mr_notes *notes);
+/* Adds the last ones, as the worker leaves. */
+void mr_meter_close(mr_meter *meter, mr_load load, mr_notes *notes);

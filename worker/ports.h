@@ -5,13 +5,14 @@
 #include "consumer/port.h"
 #include "engine/engine.h"
 #include "producer/producer.h"
+#include "worker/topics.h"
 
 /* As mr_producer_prepare and mr_producer_commit, with the bookmarks as the group's offsets. */
 typedef struct {
     bool (*prepare)(void *self, mr_error *err);
     bool (*commit)(void *self, mr_record *records, size_t n_records, const mr_bookmark *bookmarks,
                    size_t n_bookmarks, mr_error *err);
-    size_t max_record_bytes;
+    size_t max_record_bytes[MR_N_TOPICS]; /* as far as they are known: a topic's may be lower */
     void *self;
 } mr_producer_port;
 
@@ -27,6 +28,24 @@ typedef struct {
     void *self;
 } mr_engine_port;
 
+typedef enum {
+    MR_NEWS_RECORD,    /* which lasts until the next call */
+    MR_NEWS_NOT_YET,   /* some that was committed when reading began may still come */
+    MR_NEWS_CAUGHT_UP, /* all of that has come */
+    MR_NEWS_FAILED,    /* for good */
+} mr_news;
+
+/* The committed records of the batches topic, whose partitions batches/record.h describes. No call waits for
+ * one. It is zeroed where nothing outlasts the process, and the worker then writes nothing there either. */
+typedef struct {
+    /* From the first order on, for ever. */
+    mr_news (*next_order)(void *self, mr_str *key, mr_str *value, mr_error *err);
+    /* From the first record of progress until it has caught up. The call after that starts again. */
+    mr_news (*next_progress)(void *self, mr_str *key, mr_str *value, mr_error *err);
+    int32_t progress_partition;
+    void *self;
+} mr_board_port;
+
 typedef struct {
     int64_t (*now_ms)(void); /* never goes back */
     int64_t (*unix_ms)(void);
@@ -35,6 +54,7 @@ typedef struct {
 typedef struct {
     mr_consumer_port consumer;
     mr_producer_port producer;
+    mr_board_port board;
     mr_engine_port engine;
     mr_clock_port clock;
 } mr_worker_ports;

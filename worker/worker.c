@@ -1,36 +1,46 @@
 #include "worker/worker.h"
 
-#include <inttypes.h>
-
 #include "base/alloc.h"
 #include "base/log.h"
 #include "worker/meter.h"
+#include "worker/runner.h"
 
-#define MAX_WAIT_MS 1000        /* the group must be polled, news or none */
-#define MAX_TAKES_PER_STEP 1024 /* so that skipping a long run of finished jobs starves nothing */
+#define MAX_WAIT_MS 1000 /* the group must be polled, news or none */
+#define MAX_ORDERS_PER_STEP 4096
+#define ORDERS_WAIT_MS 3000 /* another's open transaction can hold them up, and a late one only wastes work  \
+                             */
 #define FIRST_RETRY_MS 20
 #define LAST_RETRY_MS 1000
 #define COMPLAINT_INTERVAL_MS 10000
 #define NEVER INT64_MAX
 
-typedef enum { WORKING, STOPPING, STOPPED_COLLECTING } worker_phase;
+typedef enum {
+    STARTING, /* it reads the orders so far, before it joins the group */
+    WORKING,
+    DRAINING, /* running jobs may still finish */
+    CLOSING,  /* what is finished is committed */
+} worker_phase;
 
 struct mr_worker {
     mr_worker_options options;
     mr_worker_ports ports;
     mr_answer_style style;
+    mr_cancellations *cancellations;
+    mr_suspects *suspects;
+    mr_positions *positions; /* NULL, as is the counter, where there is no board */
+    mr_counter *counter;
     mr_intake *intake;
     mr_outbox *outbox;
-    worker_phase phase;
-    mr_error failure;
-
-    mr_answer_list running; /* those of lost partitions too, until the engine hands them back */
-    size_t n_running, running_bytes;
-    bool has_more_to_take;
-    int64_t taken_jobs, taken_bytes, finished_jobs;
-
+    mr_runner *runner;
     mr_meter meter;
-    mr_buf metric; /* for the next transaction */
+    mr_notes notes; /* for the next transaction */
+
+    worker_phase phase;
+    int64_t phase_ends_ms; /* at the latest, for STARTING and DRAINING */
+    bool has_joined;
+    mr_error failure;
+    bool has_more;           /* to read or take, which this step left for the next */
+    int64_t counted_busy_ms; /* of the engine's time */
 
     int64_t waiting_since_ms; /* when there was first something to commit */
     int64_t retry_at_ms, next_complaint_ms;
@@ -42,32 +52,55 @@ static int64_t now_ms(const mr_worker *worker) {
     return worker->ports.clock.now_ms();
 }
 
-mr_worker *mr_worker_create(const mr_worker_options *options, const mr_worker_ports *ports, mr_error *err) {
-    mr_codec *codec = mr_codec_create(options->format, err);
-    if (!codec) return NULL;
+static void open_board(mr_worker *worker) {
+    const mr_worker_options *options = &worker->options;
+    worker->positions = mr_positions_create(&worker->ports.board, options->topics, options->group);
+    worker->counter =
+        mr_counter_create(&(mr_counter_options){.topic = options->topics.name[MR_TOPIC_BATCHES],
+                                                .partition = worker->ports.board.progress_partition,
+                                                .writer = options->writer,
+                                                .group = options->group,
+                                                .fingerprint = worker->style.fingerprint});
+    for (size_t i = 0; i < options->crashes.n_suspects; i++) {
+        mr_suspects_accuse(worker->suspects, options->crashes.suspects[i]);
+    }
+    worker->phase = STARTING;
+    worker->phase_ends_ms = now_ms(worker) + ORDERS_WAIT_MS;
+}
+
+mr_worker *mr_worker_create(const mr_worker_options *options, const mr_worker_ports *ports) {
     mr_worker *worker = mr_alloc(1, sizeof *worker);
-    worker->options = *options;
-    worker->ports = *ports;
-    worker->style = (mr_answer_style){codec, options->topics, options->name, ports->engine.fingerprint,
-                                      ports->producer.max_record_bytes};
-    worker->intake = mr_intake_create(ports->consumer, options->topics.name[MR_TOPIC_JOBS]);
-    worker->outbox = mr_outbox_create(&worker->ports, &worker->style, worker->intake);
-    TAILQ_INIT(&worker->running);
-    worker->meter = mr_meter_start(ports, 0);
-    worker->waiting_since_ms = NEVER;
+    *worker = (mr_worker){
+        .options = *options,
+        .ports = *ports,
+        .style = {options->codec, options->topics, options->name, ports->engine.fingerprint,
+                  worker->ports.producer.max_record_bytes},
+        .cancellations = mr_cancellations_create(),
+        .suspects = mr_suspects_create(options->topics, options->group),
+        .intake = mr_intake_create(ports->consumer, options->topics.name[MR_TOPIC_JOBS]),
+        .phase = WORKING,
+        .waiting_since_ms = NEVER,
+    };
+    if (ports->board.next_order) open_board(worker);
+    worker->meter = mr_meter_start(&worker->options, &worker->ports);
+    worker->outbox = mr_outbox_create(&(mr_outbox_parts){&worker->ports, &worker->style, worker->intake,
+                                                         worker->positions, worker->counter});
+    worker->runner = mr_runner_create(
+        &(mr_runner_parts){&worker->ports, &worker->style, &worker->options.policy, worker->cancellations,
+                           worker->suspects, options->crashes.flight, worker->intake, worker->outbox});
     return worker;
 }
 
 void mr_worker_destroy(mr_worker *worker) {
     if (!worker) return;
-    for (mr_answer *answer = TAILQ_FIRST(&worker->running), *next = NULL; answer; answer = next) {
-        next = TAILQ_NEXT(answer, link);
-        mr_answer_destroy(answer);
-    }
+    mr_notes_free(&worker->notes);
+    mr_runner_destroy(worker->runner);
     mr_outbox_destroy(worker->outbox);
     mr_intake_destroy(worker->intake);
-    mr_codec_destroy(worker->style.codec);
-    mr_buf_free(&worker->metric);
+    mr_counter_destroy(worker->counter);
+    mr_positions_destroy(worker->positions);
+    mr_suspects_destroy(worker->suspects);
+    mr_cancellations_destroy(worker->cancellations);
     free(worker);
 }
 
@@ -75,100 +108,59 @@ static bool has_failed(const mr_worker *worker) {
     return worker->failure.status != MR_OK;
 }
 
-/* ---- Jobs ---- */
-
-static size_t running_size(const mr_answer *answer) {
-    const mr_input *input = &answer->input;
-    return mr_record_size(&(mr_record){.key = input->key, .value = input->value, .headers = input->headers});
+static mr_load get_load(const mr_worker *worker) {
+    const mr_runner_state *state = mr_runner_get_state(worker->runner);
+    return (mr_load){state->finished_jobs, state->running, mr_intake_partitions(worker->intake)};
 }
 
-static void finish(mr_worker *worker, mr_answer *answer) {
-    mr_answer_write(&worker->style, answer, worker->ports.clock.unix_ms());
-    mr_outbox_add(worker->outbox, answer);
-    worker->finished_jobs++;
+/* ---- Jobs ---- */
+
+static void read_orders(mr_worker *worker) {
+    const mr_board_port *board = &worker->ports.board;
+    mr_news news = board->next_order ? MR_NEWS_RECORD : MR_NEWS_CAUGHT_UP;
+    bool has_cancellations = false;
+    for (int reads = 0; news == MR_NEWS_RECORD && reads < MAX_ORDERS_PER_STEP; reads++) {
+        mr_str key, value;
+        news = board->next_order(board->self, &key, &value, &worker->failure);
+        if (news != MR_NEWS_RECORD) break;
+        has_cancellations |= mr_cancellations_read(worker->cancellations, key, value);
+        mr_suspects_read(worker->suspects, key, value);
+    }
+    worker->has_more = news == MR_NEWS_RECORD;
+    mr_runner_withdraw(worker->runner, has_cancellations);
+    if (worker->phase != STARTING || worker->has_more) return;
+    if (news == MR_NEWS_CAUGHT_UP || now_ms(worker) >= worker->phase_ends_ms) worker->phase = WORKING;
 }
 
 static void collect(mr_worker *worker) {
-    const mr_engine_port *engine = &worker->ports.engine;
-    while (worker->phase != STOPPED_COLLECTING && !mr_outbox_is_full(worker->outbox)) {
-        void *tag = NULL;
-        mr_completion completion;
-        if (!engine->poll(engine->self, &tag, &completion)) {
-            if (worker->phase == STOPPING) worker->phase = STOPPED_COLLECTING;
-            return;
-        }
-        mr_answer *answer = tag;
-        answer->completion = completion;
-        TAILQ_REMOVE(&worker->running, answer, link);
-        worker->n_running--;
-        worker->running_bytes -= running_size(answer);
-
-        /* Trouble with the machine is no fault of the job's, which is left for another worker. */
-        bool is_our_fault = completion.error.status == MR_SYSTEM || completion.error.status == MR_UNAVAILABLE;
-        if (is_our_fault) worker->failure = completion.error;
-        if (!is_our_fault && mr_intake_owns(worker->intake, answer->input.partition, answer->epoch)) {
-            finish(worker, answer);
-        } else {
-            mr_answer_destroy(answer);
-        }
-    }
-}
-
-static void start(mr_worker *worker, mr_input *input, int64_t epoch) {
-    worker->taken_jobs++;
-    worker->taken_bytes += (int64_t)input->value.size;
-    mr_answer *answer = mr_answer_create(&worker->style, input, epoch);
-    if (mr_answer_has_failed(answer)) {
-        finish(worker, answer);
-        return;
-    }
-    TAILQ_INSERT_TAIL(&worker->running, answer, link);
-    worker->n_running++;
-    worker->running_bytes += running_size(answer);
-    worker->ports.engine.submit(worker->ports.engine.self, &answer->job.request, answer);
-}
-
-static bool has_room(const mr_worker *worker) {
-    return worker->phase == WORKING && worker->n_running < worker->ports.engine.capacity &&
-           worker->running_bytes < MR_MAX_RUNNING_BYTES && !mr_outbox_is_full(worker->outbox);
+    bool has_more = false;
+    if (worker->phase == CLOSING || has_failed(worker)) return;
+    if (!mr_runner_collect(worker->runner, &has_more, &worker->failure)) return;
+    if (worker->phase != DRAINING || has_more) return;
+    if (get_load(worker).running_jobs > 0 && now_ms(worker) < worker->phase_ends_ms) return;
+    worker->phase = CLOSING;
+    mr_meter_close(&worker->meter, get_load(worker), &worker->notes);
 }
 
 static void admit(mr_worker *worker) {
-    int takes = 0;
-    for (; takes < MAX_TAKES_PER_STEP && has_room(worker); takes++) {
-        mr_input input;
-        int64_t epoch = 0;
-        mr_intake_result next = mr_intake_next(worker->intake, &input, &epoch, &worker->failure);
-        if (next == MR_INTAKE_EMPTY || next == MR_INTAKE_FAILED) break;
-        if (next == MR_INTAKE_JOB) start(worker, &input, epoch);
-    }
-    worker->has_more_to_take = takes == MAX_TAKES_PER_STEP;
-}
-
-/* ---- Metrics ---- */
-
-static void measure(mr_worker *worker) {
-    bool is_due = now_ms(worker) - worker->meter.start_ms >= worker->options.metrics_interval_ms;
-    bool is_last = worker->phase == STOPPED_COLLECTING && worker->finished_jobs > worker->meter.jobs;
-    mr_worker_metric metric;
-    if (!(is_due || is_last) ||
-        !mr_meter_read(&worker->meter, &worker->ports, worker->finished_jobs, &metric)) {
+    bool has_more_copies = false, has_more_jobs = false;
+    if (worker->phase != WORKING || has_failed(worker)) return;
+    if (worker->positions &&
+        !mr_positions_poll(worker->positions, worker->intake, &has_more_copies, &worker->failure)) {
         return;
     }
-    metric.worker = worker->options.name;
-    mr_buf_free(&worker->metric);
-    mr_worker_metric_encode(worker->style.codec, &metric, &worker->metric);
-    if (!worker->options.logs_metrics) return;
-    mr_log(MR_LOG_INFO,
-           "%" PRId64 " jobs in %.1f s: %.0f prompt and %.0f generated tokens/s, %.1f jobs a step",
-           metric.jobs, metric.interval_ms / 1000, metric.prompt_tokens_per_second,
-           metric.generated_tokens_per_second, metric.mean_batch_size);
+    mr_runner_admit(worker->runner, &has_more_jobs, &worker->failure);
+    worker->has_more |= has_more_copies || has_more_jobs;
+    if (mr_runner_get_state(worker->runner)->too_many_errors.status == MR_OK) return;
+    mr_worker_stop(worker, 0);
+    worker->has_more = true;
 }
 
 /* ---- Commits ---- */
 
 static bool has_nothing_to_commit(const mr_worker *worker) {
-    return mr_outbox_is_empty(worker->outbox) && worker->metric.size == 0;
+    return mr_outbox_is_empty(worker->outbox) && worker->notes.count == 0 &&
+           !mr_suspects_have_news(worker->suspects);
 }
 
 static int64_t commit_due_ms(mr_worker *worker) {
@@ -176,9 +168,12 @@ static int64_t commit_due_ms(mr_worker *worker) {
     if (worker->retry_ms) return worker->retry_at_ms;
     int64_t now = now_ms(worker);
     worker->waiting_since_ms = MR_MIN(worker->waiting_since_ms, now);
-    bool expects_more = worker->phase == WORKING && (worker->n_running > 0 || worker->has_more_to_take);
+    bool expects_more = worker->phase != CLOSING && (get_load(worker).running_jobs > 0 || worker->has_more);
     if (!expects_more || mr_outbox_is_full(worker->outbox)) return now;
-    return worker->waiting_since_ms + worker->options.commit_interval_ms;
+    int interval_ms = worker->options.commit_interval_ms;
+    /* Whoever asked for a stop may not wait for it. */
+    if (worker->phase == DRAINING) interval_ms = MR_MIN(interval_ms, MR_DEFAULT_COMMIT_INTERVAL_MS);
+    return worker->waiting_since_ms + interval_ms;
 }
 
 static void plan_retry(mr_worker *worker, const mr_error *err) {
@@ -191,10 +186,19 @@ static void plan_retry(mr_worker *worker, const mr_error *err) {
     worker->has_complained = true;
 }
 
+static void count_core_time(mr_worker *worker) {
+    const mr_engine_port *engine = &worker->ports.engine;
+    int64_t busy_ms = engine->stats(engine->self).busy_ns / 1000000;
+    mr_counter_spend(worker->counter, (busy_ms - worker->counted_busy_ms) * engine->threads);
+    worker->counted_busy_ms = busy_ms;
+}
+
 static void commit(mr_worker *worker) {
     mr_error err;
-    mr_str metric = mr_buf_take(&worker->metric); /* one try, or it might be written twice */
-    if (mr_outbox_commit(worker->outbox, metric.size ? metric : (mr_str){0}, &err)) {
+    if (worker->counter) count_core_time(worker);
+    mr_suspects_write(worker->suspects, worker->intake, &worker->notes);
+    if (mr_outbox_commit(worker->outbox, &worker->notes, &err)) {
+        mr_suspects_committed(worker->suspects, worker->intake);
         if (worker->has_complained) mr_log(MR_LOG_INFO, "commits are going through again");
         worker->has_complained = false;
         worker->retry_ms = 0;
@@ -204,14 +208,17 @@ static void commit(mr_worker *worker) {
     } else {
         worker->failure = err;
     }
-    mr_str_free(&metric);
+    mr_notes_free(&worker->notes);
 }
 
 /* ---- The group ---- */
 
 static bool on_assigned(void *context, const mr_bookmark *bookmark, mr_error *err) {
     mr_worker *worker = context;
-    return mr_intake_assign(worker->intake, bookmark, err);
+    if (bookmark->offset >= 0 || !worker->positions)
+        return mr_intake_assign(worker->intake, bookmark, NULL, err);
+    mr_positions_await(worker->positions, bookmark->partition);
+    return true;
 }
 
 /* What is not committed now, the next owner computes again. */
@@ -223,42 +230,52 @@ static void on_revoking(void *context) {
 
 static void on_revoked(void *context, int32_t partition) {
     mr_worker *worker = context;
-    const mr_answer *answer = NULL;
-    TAILQ_FOREACH(answer, &worker->running, link) {
-        if (answer->input.partition == partition &&
-            mr_intake_owns(worker->intake, partition, answer->epoch)) {
-            worker->ports.engine.cancel(worker->ports.engine.self, answer);
-        }
-    }
+    if (worker->positions) mr_positions_forget(worker->positions, partition);
+    mr_runner_drop_partition(worker->runner, partition);
     mr_outbox_drop_partition(worker->outbox, partition);
     mr_intake_revoke(worker->intake, partition);
 }
 
-bool mr_worker_step(mr_worker *worker, int *wait_ms, mr_error *err) {
+static void poll_group(mr_worker *worker) {
+    mr_error err;
     mr_group_listener listener = {on_assigned, on_revoking, on_revoked, worker};
-    if (!worker->ports.consumer.poll(worker->ports.consumer.self, &listener, err)) return false;
+    worker->has_joined |= worker->phase == WORKING;
+    if (!worker->has_joined || has_failed(worker)) return;
+    if (!worker->ports.consumer.poll(worker->ports.consumer.self, &listener, &err)) worker->failure = err;
+}
+
+bool mr_worker_step(mr_worker *worker, int *wait_ms, mr_error *err) {
+    read_orders(worker);
+    poll_group(worker);
     collect(worker);
     admit(worker);
-    measure(worker);
-    int64_t until_commit_ms = commit_due_ms(worker) - now_ms(worker);
-    if (until_commit_ms <= 0 && !has_failed(worker)) commit(worker);
+    if (worker->phase != CLOSING) mr_meter_read(&worker->meter, get_load(worker), &worker->notes);
+    int64_t due_ms = commit_due_ms(worker), now = now_ms(worker);
+    if (due_ms <= now && !has_failed(worker)) commit(worker);
 
     /* A commit makes room, and no news will announce the work that was waiting for it. */
-    bool is_busy = until_commit_ms <= 0 || worker->has_more_to_take;
-    *wait_ms = is_busy ? 0 : (int)MR_MIN(until_commit_ms, MAX_WAIT_MS);
+    if (worker->phase == DRAINING && worker->phase_ends_ms > now)
+        due_ms = MR_MIN(due_ms, worker->phase_ends_ms);
+    *wait_ms = due_ms <= now || worker->has_more ? 0 : (int)MR_MIN(due_ms - now, MAX_WAIT_MS);
+    if (!has_failed(worker) && mr_worker_has_stopped(worker)) {
+        worker->failure = mr_runner_get_state(worker->runner)->too_many_errors;
+    }
     if (!has_failed(worker)) return true;
     *err = worker->failure;
     return false;
 }
 
-void mr_worker_stop(mr_worker *worker) {
-    if (worker->phase == WORKING) worker->phase = STOPPING;
+void mr_worker_stop(mr_worker *worker, int finish_ms) {
+    if (worker->phase >= DRAINING) return;
+    worker->phase = DRAINING;
+    worker->phase_ends_ms = now_ms(worker) + finish_ms;
 }
 
 bool mr_worker_has_stopped(const mr_worker *worker) {
-    return worker->phase == STOPPED_COLLECTING && has_nothing_to_commit(worker);
+    return worker->phase == CLOSING && has_nothing_to_commit(worker);
 }
 
 mr_worker_totals mr_worker_get_totals(const mr_worker *worker) {
-    return (mr_worker_totals){worker->taken_jobs, worker->taken_bytes, mr_outbox_get_totals(worker->outbox)};
+    const mr_runner_state *state = mr_runner_get_state(worker->runner);
+    return (mr_worker_totals){state->taken_jobs, state->taken_bytes, mr_outbox_get_totals(worker->outbox)};
 }

@@ -5,6 +5,7 @@ import ctypes
 import json
 import re
 import signal
+import time
 
 import pytest
 from confluent_kafka import Producer
@@ -15,6 +16,10 @@ from support.fleet import JOB, LETTER, METRIC, RESULT, Fleet, answers, as_lines,
 
 JOBS = make_jobs(500, (1, 4, 40))
 SLOWLY = ["--parallel", "4", "--kernels", "scalar"]  # so that a test can act in mid-batch on any machine
+
+
+ENDLESS = {"prompt": " abc", "max_tokens": 30000, "ignore_eos": True}  # hours, with the flags below
+ENDLESSLY = ["--ctx-size", "32768", *SLOWLY]
 
 
 @pytest.fixture
@@ -47,6 +52,13 @@ def check_exactly_once(fleet, undisturbed):
     assert len(metrics) == len(JOBS)
     assert fleet.read("dead-letters") == []
     return {metric["worker"] for metric in metrics}
+
+
+def errors_by_id(fleet):
+    results = list(map(RESULT.decode, fleet.read("results")))
+    codes = {result["id"]: result["error"] and result["error"]["code"] for result in results}
+    assert len(codes) == len(results)
+    return codes
 
 
 def test_another_clients_jobs_get_results_dead_letters_and_metrics(fleet):
@@ -122,7 +134,7 @@ def test_sigkill_in_mid_batch_leaves_one_result_a_job(fleet, undisturbed):
     assert len(check_exactly_once(fleet, undisturbed)) == 2
 
 
-def test_sigterm_commits_what_is_finished_and_leaves_the_group(fleet, undisturbed):
+def test_sigterm_finishes_the_running_jobs_and_leaves_the_group(fleet, undisturbed):
     send_jobs(fleet)
     hold_results = ["--commit-interval", "3600000", "--metrics-interval", "200"]
     worker = fleet.start(*SLOWLY, *hold_results, "-X", "session.timeout.ms=300000")
@@ -131,6 +143,7 @@ def test_sigterm_commits_what_is_finished_and_leaves_the_group(fleet, undisturbe
     worker.stop()
     fleet.wait_for_markers("results")
     assert 0 < len(fleet.read("results")) < len(JOBS)
+    assert not any("," in commit.metadata for commit in fleet.commits())  # no job was left half done
     assert fleet.admin.describe_consumer_groups([fleet.prefix])[fleet.prefix].result().members == []
     fleet.start()
     check_exactly_once(fleet, undisturbed)
@@ -150,30 +163,121 @@ def test_a_second_worker_takes_half_and_a_frozen_one_repeats_nothing(fleet, undi
     first.process.send_signal(signal.SIGCONT)
     first.wait_to_log("lost 2 partitions")
     second.stop()
+    wait_for(lambda: first.log().count("and now has 4") >= 2)
+    fleet.wait_until_done()  # on partitions that were backed up when it lost them
     first.stop()
-    fleet.start()
     assert len(check_exactly_once(fleet, undisturbed)) >= 2
 
 
-def test_a_broker_that_crashes_fails_no_job(millrace, tiny_model, tmp_path, undisturbed):
+def test_an_endless_job_stalls_nothing_and_runs_on_while_workers_join(fleet):
+    fleet.create("jobs", 2)
+    impatient = [*ENDLESSLY, "-X", "max.poll.interval.ms=3000", "--drain-timeout", "2"]
+    first = fleet.start(*impatient)
+    first.wait_to_log("was given 2 partitions")
+    jobs = [ENDLESS | {"id": "endless-0"}, ENDLESS | {"id": "endless-1"}, *JOBS[:10]]
+    fleet.send(
+        {"value": json.dumps(job), "partition": i % 2, "headers": {"millrace.batch": "long"}}
+        for i, job in enumerate(jobs)
+    )
+    wait_for(lambda: len(fleet.read("results")) == 10)
+    joined_ms = time.time() * 1000
+    others = [fleet.start(*impatient) for _ in range(2)]
+    wait_for(lambda: any("idle: other workers hold all 2 partitions" in other.log() for other in others))
+    assert first.log().count("partitions of") == 2 and "handed over 1 partitions" in first.log()
+
+    fleet.send([{"key": "cancel/long", "value": "{}", "partition": 0}], kind="batches")
+    fleet.wait_until_done()
+    assert errors_by_id(fleet) == {job["id"]: "cancelled" if i < 2 else None for i, job in enumerate(jobs)}
+    assert fleet.read("dead-letters") == []
+    metrics = [m for m in map(METRIC.decode, fleet.read("metrics")) if "endless" in (m["id"] or "")]
+    starts = sorted(m["timestamp_ms"] - m["prompt_ms"] - m["generation_ms"] for m in metrics)
+    assert starts[0] < joined_ms < starts[1]
+
+
+def test_a_drain_gives_up_a_job_that_outlasts_it(fleet):
+    fleet.create("jobs", 1)
+    fleet.send({"value": json.dumps(job)} for job in [ENDLESS, JOBS[0]])
+    worker = fleet.start(*ENDLESSLY, "--drain-timeout", "4")
+    wait_for(lambda: fleet.read("results"))
+    worker.stop()
+    assert [commit.offset for commit in fleet.commits()] == [0]
+
+
+def test_a_deadline_and_a_model_are_held_to(fleet):
+    fleet.create("jobs", 1)
+    worker = fleet.start(*ENDLESSLY, "--alias", "gpt-4o-mini")
+    worker.wait_to_log("was given")
+    job, now_ms = {"prompt": " abc", "max_tokens": 1}, int(time.time() * 1000)
+    jobs = {
+        "late": job | {"deadline": "2020-01-01T00:00:00Z"},
+        "slow": ENDLESS | {"deadline": now_ms + 1500},
+        "in-time": job | {"deadline": now_ms + 3_600_000},
+        "by-file": job | {"model": "Tiny-Q4_0"},
+        "by-alias": job | {"model": "gpt-4o-mini"},
+        "other": job | {"model": "gpt-4o"},
+    }
+    fleet.send({"key": name, "value": json.dumps(job)} for name, job in jobs.items())
+    fleet.wait_until_done()
+    failed = {"late": "deadline_passed", "slow": "deadline_passed", "other": "wrong_model"}
+    assert errors_by_id(fleet) == dict.fromkeys(jobs) | failed
+    assert {LETTER.decode(message)["id"] for message in fleet.read("dead-letters")} == failed.keys()
+
+
+def test_a_run_that_goes_wrong_is_stopped_and_can_go_on_once_mended(fleet):
+    fleet.create("jobs", 1)
+    fleet.send(
+        {"value": json.dumps({"prompt": " abc", "max_tokens": 1, "model": "other"})} for _ in range(50)
+    )
+    worker = fleet.start("--max-error-rate", "0.1")
+    assert worker.process.wait(60) == 1
+    assert "11 of the last 11 jobs failed" in worker.log() and "--ignore-model" in worker.log()
+    fleet.start("--max-error-rate", "0", "--ignore-model")
+    fleet.wait_until_done()
+    assert sorted(map(str, errors_by_id(fleet).values())) == ["None"] * 39 + ["wrong_model"] * 11
+
+
+def test_a_broker_that_crashes_or_forgets_an_idle_worker_fails_no_job(
+    millrace, tiny_model, tmp_path, undisturbed
+):
     if not broker.is_available():
         pytest.skip("real Kafka needs Java and Maven")
-    with broker.running() as own, Fleet(millrace, tiny_model, own.address, tmp_path) as fleet:
-        send_jobs(fleet)
-        worker = fleet.start(*SLOWLY)
+    forgetful = {
+        "transactional.id.expiration.ms": "1500",
+        "transaction.remove.expired.transaction.cleanup.interval.ms": "200",
+    }
+    with (
+        broker.running(settings=forgetful) as own,
+        Fleet(millrace, tiny_model, own.address, tmp_path) as fleet,
+    ):
+        fleet.create("jobs", 4)
+        workers = [fleet.start(*SLOWLY, "--drain-timeout", "1")]
+        workers[0].wait_to_log("was given")
+        fleet.wait_until_done()
+        wait_for(lambda: any(key.startswith("worker/") for key in fleet.latest("batches")))
+        time.sleep(2.5)
+        fleet.send({"value": JOB.encode(job), "partition": i % 4} for i, job in enumerate(JOBS))
+        workers[0].wait_to_log("commits are going through again")
+
+        workers.append(fleet.start(*SLOWLY))
+        workers[1].wait_to_log("was given")
         wait_for_progress(fleet)
         own.stop()
-        worker.wait_to_log("the worker will try again")
+        workers[0].process.terminate()
+        assert workers[0].process.wait(10) == 1
+        assert "stopped without its last commit" in workers[0].log()
+        workers[1].wait_to_log("no job is lost, and the worker will try again")
         own.start()
-        worker.wait_to_log("commits are going through again")
-        worker.stop()
+        wait_for_progress(fleet)
+        workers[1].stop()
         fleet.start()
         check_exactly_once(fleet, undisturbed)
 
 
-def test_records_that_a_topic_refuses_are_cut_down_and_the_rest_are_not(fleet):
+@pytest.mark.parametrize("is_lowered_later", [False, True])
+def test_records_past_a_topics_limit_are_cut_down_and_the_rest_are_not(fleet, is_lowered_later):
+    limit = {"max.message.bytes": "5000"}
     for kind in ("results", "dead-letters"):
-        fleet.create(kind, 1, {"max.message.bytes": "5000"})
+        fleet.create(kind, 1, {} if is_lowered_later else limit)
     fleet.create("jobs", 1)
     job = {"prompt": " abc", "max_tokens": 2}
     records = [{"value": json.dumps(job | {"id": f"{i}", "metadata": {"a": "x" * 900}})} for i in range(30)]
@@ -186,8 +290,12 @@ def test_records_that_a_topic_refuses_are_cut_down_and_the_rest_are_not(fleet):
         {"value": json.dumps(job | {"id": "header"}), "headers": [("large", b"x" * 9000)]},
         {"value": b"x" * 30000, "key": b"letter"},
     ]
+    worker = fleet.start("-X", "compression.type=none")
+    if is_lowered_later:
+        worker.wait_to_log("was given")
+        for kind in ("results", "dead-letters"):
+            fleet.configure(kind, limit)
     fleet.send(records)
-    fleet.start("-X", "compression.type=none")
     fleet.wait_until_done()
 
     results = list(map(RESULT.decode, fleet.read("results")))
@@ -199,41 +307,6 @@ def test_records_that_a_topic_refuses_are_cut_down_and_the_rest_are_not(fleet):
     assert {name: letter["truncated"] for name, letter in letters.items()} == {
         name: name == "letter" for name in errors
     }
-
-
-def test_another_programs_commit_is_followed_and_a_newer_releases_is_refused(fleet):
-    fleet.create("jobs", 1)
-    fleet.send({"value": json.dumps(job)} for job in JOBS[:3])
-    fleet.commit(1, "millrace:2:1")
-    worker = fleet.start()
-    assert worker.process.wait() == 1
-    assert "upgrade this worker" in worker.log()
-
-    fleet.commit(1, "theirs")
-    worker = fleet.start()
-    fleet.wait_until_done()
-    assert "another program" in worker.log()
-    assert sorted(RESULT.decode(message)["id"] for message in fleet.read("results")) == ["job-1", "job-2"]
-
-
-def test_a_topic_that_is_made_again_loses_no_job_silently(fleet):
-    fleet.create("jobs", 1)
-    fleet.send({"value": json.dumps(job)} for job in JOBS[:10])
-    worker = fleet.start("-X", "session.timeout.ms=60000", "-X", "fetch.error.backoff.ms=3000")
-    fleet.wait_until_done()
-    worker.process.send_signal(signal.SIGSTOP)  # so that it never sees the topic missing
-    fleet.admin.delete_topics([fleet.topic("jobs")])[fleet.topic("jobs")].result()
-    wait_for(lambda: not fleet.partitions("jobs"))
-    fleet.create("jobs", 1)
-    worker.process.send_signal(signal.SIGCONT)
-    worker.wait_to_log("offset reset")
-    fleet.send({"value": json.dumps(job)} for job in JOBS[10:40])
-    assert worker.process.wait(60) == 1
-    assert "made again" in worker.log()
-
-    fleet.start()
-    fleet.wait_until_done()
-    assert sorted(RESULT.decode(m)["id"] for m in fleet.read("results")) == sorted(j["id"] for j in JOBS[:40])
 
 
 def test_a_header_whose_name_hides_its_size_wedges_no_worker(fleet):
@@ -259,21 +332,26 @@ def test_a_header_whose_name_hides_its_size_wedges_no_worker(fleet):
     fleet.send([{"value": json.dumps(JOBS[0])}])
     fleet.start()
     fleet.wait_until_done()
-    codes = {r["id"]: r["error"] and r["error"]["code"] for r in map(RESULT.decode, fleet.read("results"))}
-    assert codes == {"hidden": "too_long", "job-0": None}
+    assert errors_by_id(fleet) == {"hidden": "too_long", "job-0": None}
 
 
-def test_a_record_that_cannot_be_unpacked_is_named_and_the_advice_works(fleet):
+def test_records_that_cannot_be_unpacked_fail_and_those_around_them_do_not(fleet):
     fleet.create("jobs", 1)
-    producer = Producer(fleet.settings | {"compression.type": "zstd", "message.max.bytes": 10**8})
-    producer.produce(fleet.topic("jobs"), b"a" * 30_000_000)
-    producer.flush()
-    worker = fleet.start("-X", "receive.message.max.bytes=5000000", "-X", "fetch.max.bytes=2000000")
-    assert worker.process.wait(60) == 1
-    assert "partition 0, at offset 0" in worker.log() and "receive.message.max.bytes" in worker.log()
-    fleet.start()
+    large = {"compression.type": "zstd", "message.max.bytes": 10**8, "batch.size": 10**8, "linger.ms": 10000}
+    producer = Producer(fleet.settings | large)
+    producer.list_topics(fleet.topic("jobs"))
+    for batch in [json.dumps(JOBS[0])], [b"a" * 15_000_000] * 2, [json.dumps(JOBS[1])], [b"a" * 30_000_000]:
+        for value in batch:
+            producer.produce(fleet.topic("jobs"), value, partition=0)
+        producer.flush()
+    fleet.start("-X", "receive.message.max.bytes=5000000", "-X", "fetch.max.bytes=2000000")
     fleet.wait_until_done()
-    assert [RESULT.decode(message)["error"]["code"] for message in fleet.read("results")] == ["too_long"]
+    unreadable = {f"{fleet.topic('jobs')}:0:{offset}": "invalid_job" for offset in (1, 2, 4)}
+    assert errors_by_id(fleet) == {"job-0": None, "job-1": None} | unreadable
+    letters = list(map(LETTER.decode, fleet.read("dead-letters")))
+    assert len(letters) == 3 and all(
+        "receive.message.max.bytes" in each["error"]["message"] for each in letters
+    )
 
 
 def test_a_compacted_results_topic_is_named(fleet):

@@ -16,9 +16,11 @@ static void submit(void *self, mr_request *request, void *tag) {
 static void cancel(void *self, const void *tag) {
     sim_node *node = self;
     for (size_t i = 0; i < node->n_tasks; i++) {
+        sim_task *task = &node->tasks[i];
+        if (task->tag != tag || task->is_finished) continue;
         /* A job may finish before the engine sees that it was cancelled. */
-        if (node->tasks[i].tag == tag)
-            node->tasks[i].is_cancelled = !node->tasks[i].is_finished && sim_chance(50);
+        sim_kind kind = sim.jobs[task->job].kind;
+        task->is_cancelled = task->is_cancelled || kind == SIM_LATE || kind == SIM_SLOW || sim_chance(50);
     }
 }
 
@@ -28,7 +30,7 @@ static mr_completion complete(const sim_task *task) {
     mr_buf text = {0};
     int padding = sim.jobs[task->job].kind == SIM_LARGE_RESULT ? SIM_RECORD_BYTES : 0;
     mr_buf_printf(&text, "%d%*s", task->job, padding, "");
-    return (mr_completion){.text = mr_buf_take(&text)};
+    return (mr_completion){.text = mr_buf_take(&text), .completion_tokens = task->job};
 }
 
 static bool poll_engine(void *self, void **tag, mr_completion *completion) {
@@ -55,7 +57,13 @@ mr_engine_port sim_engine_port(sim_node *node) {
 void sim_compute(sim_node *node, int percent) {
     for (size_t i = 0; i < node->n_tasks; i++) {
         sim_task *task = &node->tasks[i];
-        bool is_held = sim.jobs[task->job].kind == SIM_SLOW && !sim.releases_slow_jobs && !task->is_cancelled;
-        if (!is_held && sim_chance(percent)) task->is_finished = true;
+        sim_kind kind = task->is_cancelled ? SIM_GOOD : sim.jobs[task->job].kind;
+        bool is_held = kind == SIM_LATE || (kind == SIM_SLOW && !sim.releases_slow_jobs);
+        if (is_held || task->is_finished || !sim_chance(percent)) continue;
+        if (kind == SIM_POISON) {
+            sim_crash(node);
+            return;
+        }
+        task->is_finished = true;
     }
 }

@@ -1,138 +1,31 @@
-/* The real loop and ledger, in the world of world.h. SIM_SCHEDULES sets how many schedules run. */
+/* The real loop and ledger, in the world of world.h: one worker, and one thing at a time. */
 #include <stdlib.h>
 
+#include "base/alloc.h"
 #include "tests/sim/world.h"
-
-#define SCHEDULES 500
-#define EVENTS 400
 
 static sim_node *const first = &sim.nodes[0];
 
-static int any_partition(void) {
-    return test_int(&sim.rng, 0, SIM_PARTITIONS - 1);
-}
-
-static bool has_no_lag(void) {
-    for (int p = 0; p < SIM_PARTITIONS; p++) {
-        if (sim.commits[p].offset != sim.ends[p] || first->holds[p] != SIM_HELD) return false;
-    }
-    return !first->is_evicted;
-}
-
-/* With no more faults, one worker must finish everything. */
-static void drain(void) {
-    sim.fault_percent = 0;
-    sim.brokers_are_down = false;
-    sim.releases_slow_jobs = true;
-    if (!first->worker) sim_start(first);
-    for (int round = 0; round < 10000 && !has_no_lag(); round++) {
-        for (int p = 0; p < SIM_PARTITIONS; p++) sim_move(p, first);
-        for (sim_node *node = sim.nodes; node < sim.nodes + SIM_NODES; node++) {
-            sim_decide(node);
-            sim_compute(node, 70);
-            if (node->worker) sim_step(node);
-        }
-        sim.now_ms += 200;
-    }
-}
-
-static void check_each_job_was_answered_once(int seed) {
-    if (!has_no_lag()) fail_msg("seed %d: the lag did not reach 0", seed);
-    for (const sim_job *job = sim.jobs; job < sim.jobs + sim.n_jobs; job++) {
-        int answers = job->kind != SIM_TOMBSTONE && (!job->is_gone || job->results > 0);
-        int errors = answers && job->kind != SIM_GOOD && job->kind != SIM_SLOW;
-        if (job->results != answers || job->metrics != answers || job->errors != errors ||
-            job->letters != errors) {
-            fail_msg("seed %d: job %d of kind %d has %d results, %d errors, %d dead letters and %d metrics",
-                     seed, (int)(job - sim.jobs), job->kind, job->results, job->errors, job->letters,
-                     job->metrics);
-        }
-    }
-}
-
 static void drain_and_check(void) {
-    drain();
-    check_each_job_was_answered_once(0);
+    mr_error err;
+    sim_drain();
+    if (!sim_check(&err)) fail_msg("%s", err.message);
     sim_end();
 }
 
-static void stop_gracefully(sim_node *node) {
-    mr_worker_stop(node->worker);
-    for (int i = 0; i < 5 && !mr_worker_has_stopped(node->worker); i++) sim.now_ms += sim_step(node);
-    sim_crash(node);
+static void join(sim_node *node) {
+    if (!node->worker) sim_start(node);
+    for (int p = 0; p < SIM_PARTITIONS; p++) sim_move(p, node);
 }
-
-static void append_any_job(void) {
-    sim_kind kind = sim_chance(80) ? SIM_GOOD : (sim_kind)test_int(&sim.rng, 0, SIM_N_KINDS - 1);
-    sim_append(any_partition(), kind, sim_chance(20) ? test_int(&sim.rng, 1, 300) : 0);
-}
-
-static void disturb(sim_node *node) {
-    switch (test_int(&sim.rng, 0, 7)) {
-    case 0: sim_crash(node); break;
-    case 1: stop_gracefully(node); break;
-    case 2:
-    case 3: node->is_evicted = true; break;
-    case 4: sim.brokers_are_down = !sim.brokers_are_down && sim_chance(30); break;
-    case 5: sim.releases_slow_jobs = !sim.releases_slow_jobs; break;
-    case 6: sim.ends[any_partition()]++; break; /* a transaction's marker */
-    default: sim.jobs[test_int(&sim.rng, 0, (int)sim.n_jobs - 1)].is_gone = true;
-    }
-}
-
-static void run_event(void) {
-    sim_node *node = &sim.nodes[test_int(&sim.rng, 0, SIM_NODES - 1)];
-    int event = test_int(&sim.rng, 0, 99);
-    sim.now_ms += test_int(&sim.rng, 0, 200);
-    if (event < 15) {
-        append_any_job();
-    } else if (event < 18) {
-        sim_decide(node);
-    } else if (!node->worker) {
-        sim_start(node);
-    } else if (event < 30) {
-        sim_move(any_partition(), node);
-    } else if (event < 50) {
-        sim_compute(node, 40);
-    } else if (event < 94) {
-        sim_step(node);
-    } else {
-        disturb(node);
-    }
-}
-
-static void each_job_is_answered_once_in_any_schedule(void **state) {
-    (void)state;
-    const char *asked = getenv("SIM_SCHEDULES");
-    int schedules = asked ? (int)strtol(asked, NULL, 10) : SCHEDULES;
-    int late_commits = 0, fenced = 0, reruns = 0;
-    for (int seed = 1; seed <= schedules; seed++) {
-        sim_begin((uint64_t)seed, 1 + (size_t)seed % 12);
-        sim.fault_percent = 10 * (seed % 5);
-        for (int i = 0; i < 10; i++) append_any_job();
-        for (int i = 0; i < EVENTS; i++) run_event();
-        drain();
-        check_each_job_was_answered_once(seed);
-        late_commits += sim.n_late_commits;
-        fenced += sim.n_fenced;
-        for (size_t i = 0; i < sim.n_jobs; i++) reruns += sim.jobs[i].runs > 1;
-        sim_end();
-    }
-    /* The schedules reach what they are for. */
-    assert_true(late_commits > schedules && fenced > schedules / 10 && reruns > schedules);
-}
-
-/* ---- One worker, one thing at a time ---- */
 
 static void begin_with(size_t capacity, int n_jobs, int n_partitions, sim_kind kind) {
     sim_begin(1, capacity);
     for (int i = 0; i < n_jobs; i++) sim_append(i % n_partitions, kind, 0);
-    sim_start(first);
-    for (int p = 0; p < SIM_PARTITIONS; p++) sim_move(p, first);
+    join(first);
 }
 
 static void work(int steps, int step_ms) {
-    for (int i = 0; i < steps; i++) {
+    for (int i = 0; i < steps && first->worker; i++) {
         sim_compute(first, 100);
         sim_step(first);
         sim.now_ms += step_ms;
@@ -150,7 +43,7 @@ static void failed_commits_are_retried_without_computing_again(void **state) {
     begin_with(8, 200, 2, SIM_GOOD);
     sim.fault_percent = 50;
     work(300, 300);
-    drain();
+    sim_drain();
     assert_true(sim.n_late_commits > 0);
     for (size_t i = 0; i < sim.n_jobs; i++) assert_int_equal(sim.jobs[i].runs, 1);
     drain_and_check();
@@ -163,9 +56,9 @@ static void a_slow_job_holds_up_no_other_and_is_all_that_a_crash_repeats(void **
     work(800, 100);
     assert_int_equal(count_results(), 5000);
     assert_int_equal(sim.commits[0].offset, 0);
-    assert_string_equal(sim.commits[0].metadata.data, "millrace:1:0,5001");
-    sim_crash(first);
-    drain();
+    assert_string_equal(sim.commits[0].metadata.data, "millrace:1:0,5001;5000=5001");
+    sim_kill(first);
+    sim_drain();
     for (size_t i = 0; i < sim.n_jobs; i++) assert_int_equal(sim.jobs[i].runs, i == 0 ? 2 : 1);
     drain_and_check();
 }
@@ -177,7 +70,7 @@ static void admission_pauses_before_the_metadata_overflows(void **state) {
     work(100, 600);
     assert_in_range(first->n_tasks, 1900, 2048);
     assert_in_range(sim.longest_metadata, 4000, MR_MAX_COMMIT_METADATA_BYTES - 1);
-    sim_crash(first);
+    sim_kill(first);
     drain_and_check();
 }
 
@@ -195,6 +88,7 @@ static void partitions_share_the_engine_evenly(void **state) {
 static void an_outage_stops_admission_and_fails_no_job(void **state) {
     (void)state;
     begin_with(64, 6000, 4, SIM_GOOD);
+    sim_step(first);
     sim.brokers_are_down = true;
     work(200, 1000);
     int64_t taken = mr_worker_get_totals(first->worker).taken_jobs;
@@ -204,7 +98,7 @@ static void an_outage_stops_admission_and_fails_no_job(void **state) {
     drain_and_check();
 }
 
-static void results_share_transactions_and_an_idle_worker_makes_none(void **state) {
+static void results_share_transactions_and_an_idle_worker_only_says_that_it_lives(void **state) {
     (void)state;
     begin_with(1, 1000, 1, SIM_GOOD);
     work(1001, 10);
@@ -213,7 +107,8 @@ static void results_share_transactions_and_an_idle_worker_makes_none(void **stat
     work(100, 1000);
     int commits = sim.n_commits;
     work(100, 1000);
-    assert_int_equal(sim.n_commits, commits);
+    assert_in_range(sim.n_commits - commits, 3, 4);
+    assert_int_equal(sim_count_keys("worker/"), 1);
     assert_true(sim_step(first) >= 1000);
     assert_true(sim.n_worker_metrics > 0);
     drain_and_check();
@@ -231,11 +126,11 @@ static void finished_jobs_are_committed_on_a_revoke_and_on_a_stop(void **state) 
     sim_move(0, first);
     sim_step(first);
     first->tasks[5].is_finished = true;
-    mr_worker_stop(first->worker);
+    mr_worker_stop(first->worker, 0);
     sim_step(first);
     assert_true(mr_worker_has_stopped(first->worker));
     assert_int_equal(count_results(), 9);
-    sim_crash(first);
+    sim_kill(first);
     drain_and_check();
 }
 
@@ -255,11 +150,9 @@ static void a_partition_that_was_lost_and_regained_drops_its_old_results(void **
 static void expect_refusal(int64_t offset, const char *metadata, const char *message) {
     begin_with(8, 4, 1, SIM_GOOD);
     sim.commits[0] = (mr_bookmark){0, offset, mr_str_copy(mr_str_of(metadata))};
-    int wait_ms = 0;
-    mr_error err;
-    assert_false(mr_worker_step(first->worker, &wait_ms, &err));
-    assert_contains(err.message, "jobs, partition 0");
-    assert_contains(err.message, message);
+    sim_step(first);
+    assert_contains(first->exit.message, "jobs, partition 0");
+    assert_contains(first->exit.message, message);
     assert_int_equal(count_results(), 0);
     sim_end();
 }
@@ -268,20 +161,208 @@ static void a_commit_that_cannot_be_trusted_stops_the_worker(void **state) {
     (void)state;
     expect_refusal(0, "millrace:2:0", "upgrade this worker");
     expect_refusal(90, "millrace:1:90", "truncated or made again");
+    expect_refusal(2, "millrace:1:2,2;3=77", "truncated or made again");
+}
+
+static void long_jobs_leave_the_other_partitions_their_share(void **state) {
+    (void)state;
+    begin_with(8, 100, 1, SIM_SLOW);
+    for (int i = 0; i < 400; i++) sim_append(1, SIM_GOOD, 0);
+    work(50, 600);
+    assert_in_range(count_results(), 4 * 45, 4 * 50);
+    drain_and_check();
+}
+
+static void a_stop_lets_running_jobs_finish_until_its_time_is_up(void **state) {
+    (void)state;
+    begin_with(4, 1, 1, SIM_SLOW);
+    for (int i = 0; i < 20; i++) sim_append(0, SIM_GOOD, 0);
+    for (int i = 0; i < 3; i++, sim.now_ms += 1000) sim_step(first);
+    assert_int_equal(sim_count_keys("worker/"), 1);
+    mr_worker_stop(first->worker, 10000);
+    work(10, 1000);
+    assert_int_equal(count_results(), 3);
+    assert_false(mr_worker_has_stopped(first->worker));
+    work(1, 0);
+    assert_true(mr_worker_has_stopped(first->worker));
+    assert_int_equal(mr_worker_get_totals(first->worker).taken_jobs, 4);
+    assert_int_equal(sim_count_keys("worker/"), 0);
+    sim_kill(first);
+    drain_and_check();
+}
+
+static void a_job_that_crashes_workers_is_condemned_wherever_it_goes(void **state) {
+    (void)state;
+    begin_with(8, 20, 1, SIM_GOOD);
+    sim.jobs[3].kind = SIM_POISON;
+    for (int crashes = 0; crashes < 3; crashes++) {
+        sim_node *node = &sim.nodes[crashes];
+        join(node);
+        for (int i = 0; i < 100 && sim.n_faults == crashes; i++) {
+            sim_step(node);
+            sim_compute(node, 100);
+        }
+        sim_step(node); /* with no partition */
+        sim_kill(node);
+    }
+    sim_drain();
+    assert_int_equal(sim.n_faults, 3);
+    assert_int_equal(sim_count_keys("suspect/"), 0);
+    drain_and_check();
+}
+
+static void a_worker_that_is_killed_again_and_again_condemns_nothing(void **state) {
+    (void)state;
+    begin_with(1, 1, 1, SIM_SLOW);
+    for (int i = 0; i < 10; i++) {
+        work(3, 1000);
+        sim_kill(first);
+        join(first);
+    }
+    assert_int_equal(sim.jobs[0].runs, 10);
+    assert_int_equal(sim.n_orders, 0);
+    drain_and_check();
+}
+
+static void a_deadline_ends_a_running_job_and_keeps_a_later_one_from_starting(void **state) {
+    (void)state;
+    begin_with(1, 2, 1, SIM_LATE);
+    work(SIM_DEADLINE_MS / 100, 100);
+    assert_int_equal(count_results(), 0);
+    work(2, 100);
+    assert_int_equal(count_results(), 2);
+    assert_int_equal(sim.jobs[0].runs + sim.jobs[1].runs, 1);
+    drain_and_check();
+}
+
+static void a_cancelled_batch_is_answered_without_computing_and_the_others_go_on(void **state) {
+    (void)state;
+    begin_with(3, 30, 1, SIM_SLOW);
+    work(5, 100);
+    sim_cancel(0);
+    work(5, 200);
+    assert_int_equal(sim.jobs[0].outcome, MR_CANCELLED);
+    sim_drain();
+    for (size_t i = 1; i < sim.n_jobs; i++) {
+        assert_int_equal(sim.jobs[i].runs, i % SIM_BATCHES != 0);
+        assert_int_equal(sim.jobs[i].outcome, i % SIM_BATCHES ? MR_OK : MR_CANCELLED);
+    }
+    drain_and_check();
+}
+
+static void too_many_errors_stop_the_worker_once_they_are_committed(void **state) {
+    (void)state;
+    sim_begin(1, 8);
+    sim.policy.limits_errors = true;
+    sim.policy.max_error_rate = 0.2F;
+    sim.now_ms = SIM_DEADLINE_MS;
+    for (int i = 0; i < 100; i++) sim_append(0, SIM_LATE, 0);
+    for (int i = 0; i < 2000; i++) sim_append(0, i % 10 ? SIM_GOOD : SIM_BAD, 0);
+    for (int i = 0; i < 1000; i++) sim_append(0, SIM_OTHER_MODEL, 0);
+    join(first);
+    work(1000, 100);
+    assert_contains(first->exit.message, "201 of the last 1000 jobs failed");
+    assert_contains(first->exit.message, "\"smaller\"");
+    assert_in_range(count_results(), 2200, 2220);
+    sim.policy.limits_errors = false;
+    drain_and_check();
+}
+
+static void a_registry_that_is_down_fails_no_job_and_holds_up_no_commit(void **state) {
+    (void)state;
+    begin_with(4, 20, 1, SIM_GOOD);
+    sim_step(first);
+    sim.registry_is_down = true;
+    work(100, 1000);
+    assert_int_equal(count_results(), 4);
+    assert_true(sim_step(first) > 0);
+    drain_and_check();
+}
+
+static void a_known_limit_on_records_costs_no_transaction(void **state) {
+    (void)state;
+    sim_begin(1, 4);
+    sim.tells_record_limit = true;
+    for (int i = 0; i < 30; i++) sim_append(0, (sim_kind)(SIM_LARGE_RESULT + i % 3), 0);
+    sim_drain();
+    assert_int_equal(sim.n_refused, 0);
+    drain_and_check();
+}
+
+static void expired_offsets_answer_no_job_again(void **state) {
+    (void)state;
+    begin_with(8, 40, 2, SIM_GOOD);
+    sim.jobs[5].kind = SIM_SLOW;
+    work(20, 600);
+    sim_expire_offsets();
+    sim_append(1, SIM_GOOD, 1);
+    sim_drain();
+    for (size_t i = 0; i < sim.n_jobs; i++) assert_int_equal(sim.jobs[i].runs, i == 5 ? 2 : 1);
+    drain_and_check();
+}
+
+static void a_remade_topic_is_answered_from_its_start_whatever_its_length(void **state) {
+    (void)state;
+    for (int length = 0; length <= 20; length++) {
+        begin_with(8, 10, 1, SIM_GOOD);
+        work(10, 600);
+        sim_remake_topic();
+        for (int i = 0; i < length; i++) sim_append(0, SIM_GOOD, 0);
+        work(100, 1000);
+        assert_contains(first->exit.message, "made again");
+        assert_int_equal(count_results(), 10);
+        drain_and_check();
+    }
+}
+
+static void a_log_that_cannot_be_told_from_a_new_one_is_left_to_the_operator(void **state) {
+    (void)state;
+    begin_with(8, 10, 1, SIM_GOOD);
+    work(10, 600);
+    sim_expire_offsets();
+    sim.jobs[9].is_compacted = true;
+    join(first);
+    work(10, 600);
+    assert_contains(first->exit.message, "Reset it to 10 if this is the old topic");
+    sim.commits[0].offset = 10;
+    drain_and_check();
+}
+
+static void an_operators_reset_wins_over_the_copy(void **state) {
+    (void)state;
+    begin_with(8, 10, 1, SIM_GOOD);
+    work(10, 600);
+    sim_expire_offsets();
+    sim.commits[0].offset = 4;
+    sim_drain();
+    for (size_t i = 0; i < sim.n_jobs; i++) assert_int_equal(sim.jobs[i].results, i < 4 ? 1 : 2);
+    sim_end();
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_job_is_answered_once_in_any_schedule),
         cmocka_unit_test(failed_commits_are_retried_without_computing_again),
         cmocka_unit_test(a_slow_job_holds_up_no_other_and_is_all_that_a_crash_repeats),
         cmocka_unit_test(admission_pauses_before_the_metadata_overflows),
         cmocka_unit_test(partitions_share_the_engine_evenly),
         cmocka_unit_test(an_outage_stops_admission_and_fails_no_job),
-        cmocka_unit_test(results_share_transactions_and_an_idle_worker_makes_none),
+        cmocka_unit_test(results_share_transactions_and_an_idle_worker_only_says_that_it_lives),
         cmocka_unit_test(finished_jobs_are_committed_on_a_revoke_and_on_a_stop),
         cmocka_unit_test(a_partition_that_was_lost_and_regained_drops_its_old_results),
         cmocka_unit_test(a_commit_that_cannot_be_trusted_stops_the_worker),
+        cmocka_unit_test(long_jobs_leave_the_other_partitions_their_share),
+        cmocka_unit_test(a_stop_lets_running_jobs_finish_until_its_time_is_up),
+        cmocka_unit_test(a_job_that_crashes_workers_is_condemned_wherever_it_goes),
+        cmocka_unit_test(a_worker_that_is_killed_again_and_again_condemns_nothing),
+        cmocka_unit_test(a_deadline_ends_a_running_job_and_keeps_a_later_one_from_starting),
+        cmocka_unit_test(a_cancelled_batch_is_answered_without_computing_and_the_others_go_on),
+        cmocka_unit_test(too_many_errors_stop_the_worker_once_they_are_committed),
+        cmocka_unit_test(a_registry_that_is_down_fails_no_job_and_holds_up_no_commit),
+        cmocka_unit_test(a_known_limit_on_records_costs_no_transaction),
+        cmocka_unit_test(expired_offsets_answer_no_job_again),
+        cmocka_unit_test(a_remade_topic_is_answered_from_its_start_whatever_its_length),
+        cmocka_unit_test(a_log_that_cannot_be_told_from_a_new_one_is_left_to_the_operator),
+        cmocka_unit_test(an_operators_reset_wins_over_the_copy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import fastavro
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 from fastavro.schema import fingerprint, load_schema, to_parsing_canonical_form
 
 SCHEMAS = Path(__file__).resolve().parents[3] / "schemas"
@@ -141,6 +141,14 @@ class Fleet:
         self.admin.create_topics([topic])[topic.topic].result()
         wait_for(lambda: self.partitions(kind))
 
+    def configure(self, kind, config):
+        entries = [
+            ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+            for name, value in config.items()
+        ]
+        resource = ConfigResource("topic", self.topic(kind), incremental_configs=entries)
+        self.admin.incremental_alter_configs([resource])[resource].result()
+
     def run(self, *arguments, **options):
         return run(self._millrace, *arguments, *self.flags, **options)
 
@@ -150,17 +158,17 @@ class Fleet:
         self._workers.append(Worker(command, self._folder / f"worker-{len(self._workers)}.log"))
         return self._workers[-1]
 
-    def send(self, records, commit=True):
+    def send(self, records, commit=True, kind="jobs"):
         """In one transaction, so that each partition that it touches ends in a marker."""
         producer = Producer(self.settings | {"transactional.id": self.prefix})
-        producer.list_topics(self.topic("jobs"))
+        producer.list_topics(self.topic(kind))
         producer.init_transactions()
         producer.begin_transaction()
         for record in records:
-            producer.produce(self.topic("jobs"), **record)
+            producer.produce(self.topic(kind), **record)
         producer.flush()
         producer.commit_transaction() if commit else producer.abort_transaction()
-        self.wait_for_markers("jobs")
+        self.wait_for_markers(kind)
 
     def read(self, kind):
         """All that is committed."""
@@ -177,6 +185,11 @@ class Fleet:
                 messages.append(message)
         consumer.close()
         return messages
+
+    def latest(self, kind):
+        """What compaction would leave of a topic, with None for a tombstone."""
+        self.wait_for_markers(kind)
+        return {message.key().decode(): message.value() for message in self.read(kind)}
 
     def commits(self):
         return self._observer.committed(self.partitions("jobs"), PATIENCE_SECONDS)

@@ -58,9 +58,21 @@ static void markers_and_vanished_jobs_are_committed_past(void **state) {
     mr_ledger_destroy(ledger);
 }
 
+static void the_landmark_is_the_furthest_record_that_any_owner_read(void **state) {
+    (void)state;
+    mr_ledger *ledger = resume(40, "millrace:1:40,6;45=9");
+    assert_true(mr_ledger_admit(ledger, 40));
+    mr_ledger_note_landmark(ledger, (mr_landmark){40, 1});
+    expect_commit(ledger, 40, "millrace:1:40,6;45=9");
+    assert_true(mr_ledger_admit(ledger, 47));
+    mr_ledger_note_landmark(ledger, (mr_landmark){47, 2});
+    expect_commit(ledger, 40, "millrace:1:40,7,1;47=2");
+    mr_ledger_destroy(ledger);
+}
+
 static void metadata_that_belongs_elsewhere_is_set_aside(void **state) {
     (void)state;
-    const char *const others[] = {"AgAAAYzL", "millrace", "millrace:1:40,3,3", "millrace:1:9"};
+    const char *const others[] = {"AgAAAYzL", "millrace", "millrace:1:40,3,3", "millrace:1:9;8=1"};
     for (size_t i = 0; i < MR_COUNT(others); i++) {
         mr_ledger *ledger = resume(7, others[i]);
         assert_true(mr_ledger_was_foreign(ledger));
@@ -83,6 +95,10 @@ static void newer_or_damaged_metadata_is_refused(void **state) {
                                    "millrace:1:7,0",
                                    "millrace:1:7,-1",
                                    "millrace:1:7 ",
+                                   "millrace:1:7;",
+                                   "millrace:1:7;6",
+                                   "millrace:1:7;7=1",
+                                   "millrace:1:7;6=4294967296",
                                    "millrace:1:99999999999999999999",
                                    "millrace:1:7,9223372036854775807"};
     for (size_t i = 0; i < MR_COUNT(damaged); i++) {
@@ -108,7 +124,7 @@ static void hand_over(model *m) {
     mr_buf metadata = {0};
     int64_t offset = mr_ledger_save(m->ledger, &metadata);
     assert_true(metadata.size < MR_MAX_COMMIT_METADATA_BYTES);
-    assert_int_equal(strspn(metadata.data, "millrace:,0123456789"), metadata.size);
+    assert_int_equal(strspn(metadata.data, "millrace:,;=0123456789"), metadata.size);
     mr_ledger_destroy(m->ledger);
     m->ledger = resume(offset, metadata.data);
     mr_buf_free(&metadata);
@@ -128,6 +144,7 @@ static void read_some(model *m) {
             return;
         }
         bool runs = mr_ledger_admit(m->ledger, m->offsets[m->next]);
+        mr_ledger_note_landmark(m->ledger, (mr_landmark){m->offsets[m->next], UINT32_MAX});
         assert_int_equal(runs, m->states[m->next] == WAITING);
         if (runs) m->states[m->next] = RUNNING;
         m->n_running += runs;
@@ -173,6 +190,7 @@ int main(void) {
         cmocka_unit_test(the_commit_is_the_lowest_open_job_and_names_the_others),
         cmocka_unit_test(the_next_owner_runs_only_the_open_jobs),
         cmocka_unit_test(markers_and_vanished_jobs_are_committed_past),
+        cmocka_unit_test(the_landmark_is_the_furthest_record_that_any_owner_read),
         cmocka_unit_test(metadata_that_belongs_elsewhere_is_set_aside),
         cmocka_unit_test(newer_or_damaged_metadata_is_refused),
         cmocka_unit_test(any_order_of_jobs_and_owners_agrees_with_a_plain_array),
