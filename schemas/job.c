@@ -103,6 +103,7 @@ void mr_job_free(mr_job *job) {
 
 /* A name that is near one of ours is more likely a slip than a column of the user's own. */
 static bool is_foreign(const char *name) {
+    if (strcmp(name, "version") == 0) return true; /* only JSON has ours */
     for (size_t i = 0; i < MR_COUNT(unsupported_fields); i++) {
         if (strcmp(name, unsupported_fields[i]) == 0) return false;
     }

@@ -27,7 +27,9 @@ def serving(answer, tls=None):
             data = (reply if isinstance(reply, str) else json.dumps(reply)).encode()
             with contextlib.suppress(OSError):  # the client gave up
                 self.send_response(status)
-                self.send_header("Content-Type", "text/plain" if isinstance(reply, str) else "application/json")
+                self.send_header(
+                    "Content-Type", "text/plain" if isinstance(reply, str) else "application/json"
+                )
                 self.send_header("Content-Length", str(len(data)))
                 self.end_headers()
                 self.wfile.write(data)
