@@ -40,6 +40,15 @@ bool mr_url_is(const char *text) {
     return at > text && strncmp(at, "://", 3) == 0;
 }
 
+char *mr_url_shown(const char *text) {
+    if (!mr_url_is(text)) return mr_strdup(text);
+    mr_url_parts parts;
+    mr_error ignored;
+    char *shown = mr_strdup(mr_url_parse(text, 0, &parts, &ignored) ? parts.shown : "a URL");
+    mr_url_parts_free(&parts);
+    return shown;
+}
+
 /* ---- Asking the server ---- */
 
 static const char *advise(const remote *file, int status) {
@@ -78,7 +87,10 @@ static bool probe_once(remote *file, mr_error *err) {
     int status = 0;
     mr_buf_truncate(&file->head, 0);
     if (!mr_http_send(file->http, &request, &status, err) && err->status != MR_CANCELLED) return false;
-    if (!check_status(file, status, err) || !mr_gguf_check_start(mr_buf_str(&file->head), err)) return false;
+    if (!check_status(file, status, err)) return false;
+    if (!mr_gguf_check_start(mr_buf_str(&file->head), err)) {
+        return mr_fail_in(err, "a URL must give the file itself (name a hub's model as ORG/NAME, not by its page)");
+    }
     const char *size = mr_http_header(file->http, "Content-Length");
     file->bytes = size ? strtoull(size, NULL, 10) : MR_DOWNLOAD_ANY_SIZE;
     file->validator = mr_strdup(validator_of(file->http));

@@ -14,5 +14,8 @@
 /* Whether `text` has the form SCHEME://..., whatever the scheme. */
 bool mr_url_is(const char *text);
 
+/* `text` as it may be shown, to release with free(): a URL loses its secrets, and anything else is copied. */
+char *mr_url_shown(const char *text);
+
 /* Returns the file's path, to release with free(). `update` asks the server whether it has changed. */
 char *mr_url_resolve(const char *url, bool update, mr_error *err);
