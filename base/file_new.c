@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -82,11 +83,19 @@ mr_new_file *mr_new_file_create_named(const char *path, mr_error *err) {
     return create(path, false, err);
 }
 
+/* A claim that is too large would fill the disk for everyone before it failed, so the free space comes first.
+ * Some file systems state no size, and some take no claims. */
 bool mr_new_file_reserve(mr_new_file *file, uint64_t bytes, mr_error *err) {
-    if (fallocate(file->fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)bytes) == 0) return true;
-    if (errno != ENOSPC && errno != EDQUOT && errno != EFBIG) return true;
+    struct statvfs disk;
+    int cause = 0;
+    if (fstatvfs(file->fd, &disk) == 0 && disk.f_blocks > 0 && (uint64_t)disk.f_bfree * disk.f_frsize < bytes) {
+        cause = ENOSPC;
+    } else if (fallocate(file->fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)bytes) != 0) {
+        cause = errno;
+    }
+    if (cause != ENOSPC && cause != EDQUOT && cause != EFBIG) return true;
     return mr_fail(err, MR_SYSTEM, "cannot write %s, which needs %" PRIu64 " MB: %s", file->path,
-                   MR_CEIL_DIV(bytes, 1000000), strerror(errno));
+                   MR_CEIL_DIV(bytes, 1000000), strerror(cause));
 }
 
 bool mr_new_file_write(mr_new_file *file, const void *bytes, size_t size, mr_error *err) {

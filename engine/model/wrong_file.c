@@ -33,7 +33,8 @@ static const struct {
 static const char *match(mr_str head) {
     for (size_t i = 0; i < MR_COUNT(signatures); i++) {
         size_t offset = signatures[i].offset, size = strlen(signatures[i].bytes);
-        if (offset + size <= head.size && strncasecmp(head.data + offset, signatures[i].bytes, size) == 0) {
+        if (offset + size > head.size || (offset && head.data[offset - 1])) continue; /* after a length */
+        if (strncasecmp(head.data + offset, signatures[i].bytes, size) == 0) {
             return signatures[i].description;
         }
     }

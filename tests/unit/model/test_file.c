@@ -109,6 +109,14 @@ static void a_name_that_cannot_be_used_fails_before_anything_is_written(void **s
     free(long_name);
 }
 
+static void a_file_larger_than_the_disk_fails_at_once(void **state) {
+    (void)state;
+    mr_new_file *file = mr_new_file_create("huge", &err);
+    assert_false(mr_new_file_reserve(file, 1000000000000000000, &err));
+    assert_contains(err.message, "huge, which needs 1000000000000 MB");
+    mr_new_file_destroy(file);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_past_the_limit_is_refused_even_if_endless),
@@ -118,6 +126,7 @@ int main(void) {
         cmocka_unit_test(a_new_file_replaces_no_pipe_or_link),
         cmocka_unit_test(a_signal_removes_a_named_temporary_file),
         cmocka_unit_test(a_name_that_cannot_be_used_fails_before_anything_is_written),
+        cmocka_unit_test(a_file_larger_than_the_disk_fails_at_once),
         cmocka_unit_test(only_a_files_own_leftovers_are_removed),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);

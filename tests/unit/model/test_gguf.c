@@ -238,6 +238,7 @@ static void other_kinds_of_file_are_called_what_they_are(void **state) {
     assert_refused(MR_STR("version https://git-lfs.github.com/spec/v1\n"), "Git LFS pointer");
     assert_refused(MR_STR("\x10\0\0\0\0\0\0\0{\"a\": {}}       "), "safetensors");
     assert_refused(MR_STR("PK\x03\x04 and so on"), "PyTorch");
+    assert_refused(MR_STR("```json\n{\"a\": 1}"), "does not start with");
     assert_refused(MR_STR("hello"), "does not start with");
     assert_null(mr_gguf_open(".", &err));
     assert_contains(err.message, "directory");
