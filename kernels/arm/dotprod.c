@@ -2,7 +2,8 @@
 #include "kernels/arm/sdot.h"
 #include "kernels/tiers.h"
 
-enum { TILE_ROWS = 4, TILE_VECTORS = 2, ROW_UNIT = 1 };
+/* 12 sums, their 12 totals, 6 quads of activations and 2 vectors of codes fill the registers. */
+enum { TILE_ROWS = 6, TILE_VECTORS = 2, ROW_UNIT = 1 };
 
 #include "kernels/vector/tile.h"
 

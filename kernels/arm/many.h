@@ -65,7 +65,6 @@ MR_INLINE void arranged_tile(mr_layout layout, size_t n_rows, const group_work *
         restore_rows(n_rows, totals);
         add_span(layout, n_rows, work, first / span_blocks, first_vector, totals);
     }
-    if (layout.has_minimums) add_minimums(n_rows, work, first_vector);
 }
 
 MR_INLINE void arranged_rows(mr_layout layout, size_t n_rows, group_work *work, const arranged_group *group,

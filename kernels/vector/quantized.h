@@ -2,7 +2,16 @@
  * leaves, and a few rows alone, take their codes straight from the packed group. */
 #pragma once
 
+#include "kernels/vector/floats.h"
 #include "kernels/vector/tile.h"
+
+/* A product of floats: the blocks' minimums by the rows' sums. Inside the tile, it would spill. */
+static void add_minimums(const unpacked_header *header, size_t n_blocks, const mr_activations *rows,
+                         const mr_quantized_product *product) {
+    multiply_floats(&(mr_float_product){MR_TYPE_F32, header->minimums, header->minimums, (int)n_blocks,
+                                        rows->sums, sizeof *rows / sizeof(float), product->n_rows,
+                                        product->out, MR_PANEL, .resume = true});
+}
 
 MR_INLINE void quantized_panel(mr_layout layout, const mr_quantized_product *product) {
     const size_t group_bytes = mr_group_bytes(layout, MR_GROUP), n_rows = (size_t)product->n_rows;
@@ -26,6 +35,8 @@ MR_INLINE void quantized_panel(mr_layout layout, const mr_quantized_product *pro
                 if (n == taken) tile_row(layout, n, false, &work, &ahead);
             }
         }
+        if (layout.has_minimums)
+            add_minimums(&header, work.n_blocks, product->rows + g * product->group_stride, product);
     }
 }
 

@@ -52,24 +52,6 @@ MR_INLINE void add_span(mr_layout layout, size_t n_rows, const group_work *work,
     }
 }
 
-MR_INLINE void add_minimums(size_t n_rows, const group_work *work, size_t first_vector) {
-    float *out = work->out + first_vector * LANES;
-    vfloat sums[TILE_ROWS][TILE_VECTORS];
-    UNROLL for (size_t r = 0; r < n_rows; r++) {
-        UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) sums[r][v] = load(out + r * MR_PANEL + v * LANES);
-    }
-    for (size_t block = 0; block < work->n_blocks; block++) {
-        const vfloat *minimums = work->header->minimums[block] + first_vector;
-        UNROLL for (size_t r = 0; r < n_rows; r++) {
-            vfloat sum = splat(work->rows[r].sums[block]);
-            UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) sums[r][v] = fused(minimums[v], sum, sums[r][v]);
-        }
-    }
-    UNROLL for (size_t r = 0; r < n_rows; r++) {
-        UNROLL for (size_t v = 0; v < TILE_VECTORS; v++) store(out + r * MR_PANEL + v * LANES, sums[r][v]);
-    }
-}
-
 /* The weights to come are asked for a few lines at a time, so that memory and arithmetic overlap. */
 typedef struct {
     const uint8_t *next;
@@ -111,7 +93,6 @@ MR_INLINE void tile(mr_layout layout, size_t n_rows, bool unpacked, const group_
         }
         add_span(layout, n_rows, work, first / span_blocks, first_vector, totals);
     }
-    if (layout.has_minimums) add_minimums(n_rows, work, first_vector);
 }
 
 MR_INLINE void tile_row(mr_layout layout, size_t n_rows, bool unpacked, group_work *work, prefetcher *ahead) {

@@ -120,7 +120,7 @@ MR_INLINE void store_tiles(plane_sums *sums) {
 /* What a set of sums is of. The last tile of a product steps back, over rows that are done already. */
 typedef struct {
     size_t top_row, first_row, end_row;
-    size_t first_input, end_input;
+    size_t first_input;
 } extent;
 
 MR_INLINE void add_sums(mr_layout layout, group_work work, const plane_sums *sums, extent of) {
@@ -140,7 +140,6 @@ MR_INLINE void add_sums(mr_layout layout, group_work work, const plane_sums *sum
         add_span(layout, SUM_ROWS, &work, span, 0, totals);
         if (layout.scales == MR_SCALES_F16 && span + 1 < work.n_blocks)
             add_span(layout, SUM_ROWS, &work, span + 1, 0, seconds);
-        if (layout.has_minimums && of.end_input == work.n_blocks * MR_CHUNK) add_minimums(SUM_ROWS, &work, 0);
         work.rows += SUM_ROWS;
         work.out += (size_t)SUM_ROWS * MR_PANEL;
     }
@@ -160,11 +159,10 @@ MR_INLINE size_t many_rows(mr_layout layout, group_work *work, size_t n_rows, pr
         const size_t top = MR_MIN(row, taken - AMX_ROWS);
         prefetch(ahead, MR_CEIL_DIV(AMX_ROWS, TILE_ROWS) * (size_t)(MR_GROUP / layout.block));
         for (size_t first = 0; first < n_inputs; first += stride) {
-            const extent next = {top, row, top + AMX_ROWS, first, MR_MIN(first + stride, n_inputs)};
-            multiply_tiles(layout, &weights, work->rows + top, first, next.end_input);
+            multiply_tiles(layout, &weights, work->rows + top, first, MR_MIN(first + stride, n_inputs));
             add_sums(layout, *work, &sums, stored);
             store_tiles(&sums);
-            stored = next;
+            stored = (extent){top, row, top + AMX_ROWS, first};
         }
     }
     add_sums(layout, *work, &sums, stored);
