@@ -13,6 +13,7 @@ from pathlib import Path
 
 import llama
 import make_jobs
+import sweep
 from contender import BenchError, Contender, Millrace, Server
 from make_jobs import Job
 from report import Entry, Report, cpu_name
@@ -34,14 +35,21 @@ def parse_arguments() -> argparse.Namespace:
     add("--shape", default="llama-3.2-1b", help="one of make_model.py's (default: %(default)s)")
     add("--quant", default="q4_0", help="one of make_model.py's (default: %(default)s)")
     add("--model", type=Path, help="a file that make_model.py wrote, in place of those two")
-    add("--workloads", nargs="+", choices=make_jobs.WORKLOADS, default=["chat", "classify", "generate"])
+    add("--workloads", nargs="*", choices=make_jobs.WORKLOADS, default=["chat", "classify", "generate"])
+    add(
+        "--batch-sizes",
+        nargs="*",
+        type=positive,
+        default=[1, 2, 4, 8, 16, 32, 64],
+        help="for the chart; give none to leave it out",
+    )
     add("--jobs", type=positive, default=32, help="in each run (default: %(default)s)")
     add("--repeats", type=positive, default=3, help="runs of each engine (default: %(default)s)")
     add("--threads", type=positive, default=n_cpus, help="both are pinned to this many CPUs (default: all)")
     add("--millrace", type=Path, default=ROOT / "build/millrace", help="the binary")
     add("--millrace-flags", type=shlex.split, default=[], help='as in --millrace-flags="-np 32"')
     add("--brokers", help="go through this cluster, and not the in-process broker")
-    add("--llama-bin", type=Path, help="the folder of a native llama-server, in place of building one")
+    add("--llama-bin", type=Path, help="a native llama.cpp's programs, in place of building them")
     add("--llama-settings", type=llama.settings, help=f"in place of a search, such as {llama.Settings()}")
     add(
         "--search-divisor",
@@ -57,7 +65,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar=("NAME", "URL", "MODEL"),
         help="a running OpenAI-compatible server; URL ends in /v1",
     )
-    add("--output", type=Path, default=CACHE, help="the folder for results.json and results.md")
+    add("--output", type=Path, default=CACHE, help="the folder for the tables and the chart")
     args = parser.parse_args()
     if args.threads > n_cpus:
         parser.error(f"--threads: this process may use only {n_cpus} CPUs")
@@ -72,6 +80,7 @@ def make_model(shape: str, quant: str) -> Path:
     """In a process of its own: a child's peak memory starts from its parent's."""
     path = CACHE / f"{shape}-{quant}.gguf"
     if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(".partial")
         subprocess.run([sys.executable, ROOT / "bench/make_model.py", shape, quant, partial], check=True)
         partial.rename(path)
@@ -117,7 +126,7 @@ def compare(args: argparse.Namespace) -> Report:
     for folder in (CACHE, args.output):
         folder.mkdir(parents=True, exist_ok=True)
     args.model = args.model or make_model(args.shape, args.quant)
-    args.llama_bin = args.llama_bin or llama.build(CACHE)
+    args.llama_bin = args.llama_bin or llama.build(CACHE, ["llama-server", "llama-batched-bench"])
     cpus = sorted(os.sched_getaffinity(0))[: args.threads]
     ours = Millrace(args.millrace.resolve(), args.model, cpus, args.millrace_flags, args.brokers)
     peers = [Server(name, url, model, args.jobs) for name, url, model in args.peer]
@@ -127,8 +136,16 @@ def compare(args: argparse.Namespace) -> Report:
     for workload in dict.fromkeys(args.workloads):
         contenders: list[Contender] = [ours, best_llama(args, cpus, workload, report), *peers]
         report.entries += measure(contenders, workload, args.jobs, args.repeats)
-        (args.output / "results.json").write_text(report.json(), "utf-8")
-        (args.output / "results.md").write_text(report.markdown(), "utf-8")
+        report.save(args.output)
+    if args.batch_sizes:
+        sizes = sorted(set(args.batch_sizes))
+        report.curves = sweep.measure(ours.binary, args.llama_bin, args.model, cpus, sizes, args.repeats)
+        report.save(args.output)
+        sweep.draw(
+            report.curves,
+            f"{args.model.stem}, {len(cpus)} threads of {report.cpu}",
+            args.output / "batch-sizes.svg",
+        )
     return report
 
 
@@ -138,4 +155,4 @@ if __name__ == "__main__":
         print(compare(arguments).markdown(), end="")
     except (BenchError, OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"bench: {error}")
-    say(f"results.json and results.md are in {arguments.output}")
+    say(f"the results are in {arguments.output}")

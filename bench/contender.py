@@ -71,20 +71,21 @@ class Process:
             stdout=self._log,
             stderr=self._log,
         )
+        self.pid = self._child.pid
 
     def __enter__(self) -> "Process":
         return self
 
     def __exit__(self, *_: object) -> None:
         if not self.has_ended():
-            os.kill(self._child.pid, signal.SIGKILL)
+            os.kill(self.pid, signal.SIGKILL)
             self.has_ended(wait=True)
         self._log.close()
 
     def has_ended(self, wait: bool = False) -> bool:
         """Popen's own wait would throw the child's peak memory away."""
         if self._child.returncode is None:
-            pid, status, usage = os.wait4(self._child.pid, 0 if wait else os.WNOHANG)
+            pid, status, usage = os.wait4(self.pid, 0 if wait else os.WNOHANG)
             if pid:
                 self._child.returncode = os.waitstatus_to_exitcode(status)
                 self.peak_bytes = usage.ru_maxrss * 1024
@@ -107,6 +108,21 @@ class Process:
             raise self.failure()
 
 
+def time_batch(
+    binary: Path, jobs: Sequence[Job], flags: list[str], cpus: Sequence[int], worker: Process | None = None
+) -> tuple[Run, str]:
+    """Times `millrace batch` from its start to its exit, and returns its log too."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, results = Path(folder, "jobs.jsonl"), Path(folder, "results.jsonl")
+        source.write_text("".join(json.dumps(job) + "\n" for job in jobs))
+        started = time.monotonic()
+        with Process([binary, "batch", source, "-o", results, *flags], cpus) as batch:
+            batch.finish(needs=worker)
+            seconds, log = time.monotonic() - started, batch.log()
+        check_counts("millrace", jobs, [json.loads(line) for line in results.read_bytes().splitlines()])
+    return Run(seconds, batch.peak_bytes), log
+
+
 @dataclass(frozen=True)
 class Millrace:
     binary: Path
@@ -123,7 +139,7 @@ class Millrace:
     def run(self, jobs: Sequence[Job]) -> Run:
         engine = ["-m", str(self.model), "-t", str(len(self.cpus)), *self.flags]
         if not self.brokers:
-            whole, log = self._batch(jobs, engine)
+            whole, log = time_batch(self.binary, jobs, engine, self.cpus)
             loaded = re.search(r"loaded .* in ([\d.]+) s", log)
             if not loaded:
                 raise BenchError(f"millrace did not log how long the model took to load:\n{log}")
@@ -131,21 +147,9 @@ class Millrace:
 
         cluster = ["--brokers", self.brokers, "--topic-prefix", f"millrace-bench-{uuid.uuid4().hex[:8]}"]
         with Process([self.binary, "work", *engine, *cluster], self.cpus) as worker:
-            self._batch([WARM_UP], cluster, worker)
-            whole, _ = self._batch(jobs, cluster, worker)
+            time_batch(self.binary, [WARM_UP], cluster, self.cpus, worker)
+            whole, _ = time_batch(self.binary, jobs, cluster, self.cpus, worker)
         return Run(whole.seconds, worker.peak_bytes)
-
-    def _batch(self, jobs: Sequence[Job], flags: list[str], worker: Process | None = None) -> tuple[Run, str]:
-        """Times `millrace batch` from its start to its exit, and returns its log too."""
-        with tempfile.TemporaryDirectory() as folder:
-            source, results = Path(folder, "jobs.jsonl"), Path(folder, "results.jsonl")
-            source.write_text("".join(json.dumps(job) + "\n" for job in jobs))
-            started = time.monotonic()
-            with Process([self.binary, "batch", source, "-o", results, *flags], self.cpus) as batch:
-                batch.finish(needs=worker)
-                seconds, log = time.monotonic() - started, batch.log()
-            check_counts(self.name, jobs, [json.loads(line) for line in results.read_bytes().splitlines()])
-        return Run(seconds, batch.peak_bytes), log
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import re
 import statistics
 import subprocess
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from contender import Run
 
@@ -40,6 +41,11 @@ class Report:
     command: str
     entries: list[Entry] = field(default_factory=list)  # for each workload, millrace's comes first
     searches: dict[str, dict[str, float]] = field(default_factory=dict)  # seconds, by workload and settings
+    curves: dict[str, dict[int, float]] = field(default_factory=dict)  # tokens/s, by engine and batch size
+
+    def save(self, folder: Path) -> None:
+        (folder / "results.json").write_text(self.json(), "utf-8")
+        (folder / "results.md").write_text(self.markdown(), "utf-8")
 
     def json(self) -> str:
         data = dataclasses.asdict(self)

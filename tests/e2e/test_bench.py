@@ -4,12 +4,15 @@ import http.server
 import json
 import os
 import threading
+from xml.etree import ElementTree
 
 import pytest
 
+import arm_model
 import compare
 import llama
 import make_jobs
+import sweep
 from contender import BenchError, Millrace, Process, Run, Server
 from report import Entry, Report
 
@@ -98,3 +101,37 @@ def test_settings_that_win_only_on_short_jobs_give_way_to_the_defaults():
     found = llama.Settings(slots=4, unified=1)
     assert llama.confirm(found, lambda settings: 1 + settings.unified) == llama.Settings(slots=4)
     assert llama.confirm(found, lambda settings: 2 - settings.unified) == found
+
+
+def test_the_chart_has_a_figure_for_each_engine_and_batch_size(millrace, tiny_model, tmp_path):
+    stand_in = tmp_path / "llama-batched-bench"
+    lines = [json.dumps({"pl": size, "speed_tg": 1234 * size}) for size in (1, 3)]
+    stand_in.write_text("\n".join(["#!/bin/sh", "cat <<END", "loading", *lines, "END"]))
+    stand_in.chmod(0o755)
+    curves = sweep.measure(millrace, tmp_path, tiny_model, CPUS, [1, 3], repeats=1)
+    assert curves["llama.cpp"] == {1: 1234, 3: 3702}
+    assert list(curves["millrace"]) == [1, 3]
+    sweep.draw(curves, "a <title>", tmp_path / "chart.svg")
+    assert {"a <title>", "millrace", "3702"} <= set(
+        ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()
+    )
+
+
+def test_the_modelled_loop_is_the_innermost_with_the_most_products():
+    lines = [
+        "",
+        "f:",
+        ".L1:",
+        "sdot a",
+        ".L2:",
+        "sdot b",
+        "sdot c",
+        "bne .L2",
+        ".L3:",
+        "sdot d",
+        "add x",
+        "bne .L3",
+    ]
+    text = "\n".join([*lines, "cbnz x0, .L1", ".size"])
+    assert arm_model.inner_loop(text, "f", "sdot") == ["sdot b", "sdot c", "bne .L2"]
+    assert arm_model.as_sve(["mla v1.4s, v2.4s, v3.4s"]) == ["mla z1.s, p0/m, z2.s, z3.s"]
