@@ -38,7 +38,7 @@ static bool bert_switch(const sources *from, const char *setting, const char *op
 }
 
 static void put_wordpiece_settings(const sources *from, mr_gguf_writer *writer) {
-    int64_t n_types = 1;
+    int64_t n_types = 2; /* transformers' default */
     (void)mr_json_whole(json_object_get(from->config, "type_vocab_size"), INT32_MAX, &n_types);
     bool lowercase = bert_switch(from, "do_lower_case", "lowercase", true);
     mr_gguf_put_u32(writer, "tokenizer.ggml.token_type_count", (uint32_t)n_types);

@@ -80,10 +80,18 @@ static bool read_kind(mr_tokenizer *tokenizer, const mr_tokenizer_spec *spec, mr
                    (int)MR_MIN(model.size, 100), model.data);
 }
 
+/* Gemma has an ordinary "<s>". WordPiece could never make one such as "[CLS]" from text. */
+static int32_t find_usual(const mr_vocab *vocab, const char *name) {
+    int32_t id = mr_vocab_find(vocab, mr_str_of(name));
+    return id != MR_NO_TOKEN && (vocab->kind == MR_WORDPIECE || vocab->types[id] == MR_TOKEN_CONTROL)
+               ? id
+               : MR_NO_TOKEN;
+}
+
 /* Makes `id` a control token. Where the file gives none, the token called `usual` has the role, if any. */
 static bool read_role(mr_vocab *vocab, const char *role, int64_t id, const char *usual, int32_t *out,
                       mr_error *err) {
-    if (id == MR_NO_TOKEN && usual) id = mr_vocab_find(vocab, mr_str_of(usual));
+    if (id == MR_NO_TOKEN && usual) id = find_usual(vocab, usual);
     if (id < MR_NO_TOKEN || id >= vocab->size) {
         return mr_fail(err, MR_BAD_INPUT, "its %s token is %" PRId64 ", but it has %d tokens", role, id,
                        vocab->size);

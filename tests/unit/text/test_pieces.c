@@ -132,6 +132,12 @@ static void the_file_says_which_pieces_get_a_space(void **state) {
     assert_ids(encode("b    b", 0), S_B, S_SPACES, S_SPACE_B);
 }
 
+static void an_ordinary_token_is_not_taken_for_bos_by_its_name(void **state) {
+    (void)state;
+    types[S_BOS] = NORMAL;
+    assert_refused("does not say which");
+}
+
 static void gemmas_markers_of_turns_are_control_tokens(void **state) {
     (void)state;
     mr_tokenizer *tokenizer = create();
@@ -212,6 +218,7 @@ int main(void) {
         cmocka_unit_test_setup(merges_count_before_scores, use_sentencepiece),
         cmocka_unit_test_setup(a_character_with_no_token_becomes_its_bytes, use_sentencepiece),
         cmocka_unit_test_setup(the_file_says_which_pieces_get_a_space, use_sentencepiece),
+        cmocka_unit_test_setup(an_ordinary_token_is_not_taken_for_bos_by_its_name, use_sentencepiece),
         cmocka_unit_test_setup(gemmas_markers_of_turns_are_control_tokens, use_sentencepiece),
         cmocka_unit_test_setup(a_reply_does_not_begin_with_the_added_space, use_sentencepiece),
         cmocka_unit_test_setup(a_megabyte_is_merged_as_one_piece, use_sentencepiece),
