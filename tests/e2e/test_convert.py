@@ -231,7 +231,11 @@ def test_a_tokenizer_that_differs_at_all_is_refused_by_name(pull, folder, cause,
         ("config", {"attention_bias": True}, "lack model.layers.0.self_attn.q_proj.bias"),
         ("tokenizer_config", {"eos_token": "<end>"}, "eos_token is not a token"),
         ("tokenizer_config", {"added_tokens_decoder": {"258": {"content": "<x>"}}}, "given to both"),
-        ("tokenizer_config", {"added_tokens_decoder": {"262": {"content": "<x>", "single_word": True}}}, "single_word"),
+        (
+            "tokenizer_config",
+            {"added_tokens_decoder": {"262": {"content": "<x>", "single_word": True}}},
+            "single_word",
+        ),
         ("generation_config", {"eos_token_id": [1, 2, 3]}, "over 3 tokens"),
     ],
 )

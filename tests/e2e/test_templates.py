@@ -185,7 +185,8 @@ def test_the_generation_tag_changes_no_text(render):
 
 
 def test_kwargs_are_variables_as_in_python(render):
-    source = "{{ a }} {{ a | tojson(indent=1) }} {{ tools[0].name }} {{ think is false }} {{ add_generation_prompt }}"
+    source = "{{ a }} {{ a | tojson(indent=1) }} {{ tools[0].name }} {{ think is false }}"
+    source += "{{ add_generation_prompt }}"
     value = {"z": [1, -2.5, 1e20, 1.0, None, True], "é": {"": "<s>\n'"}, "a": []}
     kwargs = {"a": value, "tools": [{"name": "f"}], "think": False, "add_generation_prompt": False}
     assert all(assert_renders_alike(render, source, SINGLE_MESSAGES[:1], **kwargs))
@@ -195,7 +196,9 @@ def test_a_jobs_kwargs_override_the_flags(render):
     source = "{{ a }}{{ b }} {{ strftime_now('%a %d %b %Y') }}"
     flags = ["--chat-template-kwargs", '{"a": 1, "b": 2, "strftime_now": "2025-03-01"}']
     assert render(source, SINGLE_MESSAGES[:1], *flags) == ["12 Sat 01 Mar 2025"]
-    assert render(source, SINGLE_MESSAGES[:1], *flags, b=3, strftime_now="2028-02-29") == ["13 Tue 29 Feb 2028"]
+    assert render(source, SINGLE_MESSAGES[:1], *flags, b=3, strftime_now="2028-02-29") == [
+        "13 Tue 29 Feb 2028"
+    ]
 
 
 @pytest.mark.parametrize(("encoding", "line_end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
@@ -221,7 +224,16 @@ def test_a_template_file_replaces_the_models_however_it_was_saved(render, encodi
 def test_a_wrong_template_file_stops_the_command(millrace, render, content, cause, tmp_path):
     if content is not None:
         (tmp_path / "t.jinja").write_bytes(content)
-    command = [millrace, "tokenize", "-m", render.model("a"), "-p", "a", "--chat-template-file", tmp_path / "t.jinja"]
+    command = [
+        millrace,
+        "tokenize",
+        "-m",
+        render.model("a"),
+        "-p",
+        "a",
+        "--chat-template-file",
+        tmp_path / "t.jinja",
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (1, "")
     assert "t.jinja" in done.stderr

@@ -7,34 +7,16 @@ import subprocess
 import unicodedata
 
 import pytest
-from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
+from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from support.texts import ALL_CHARACTERS, assert_llama_cpp_cases_pass, assert_same_ids, generated_strings, in_chunks
-from support.vocab import convert_vocabulary, tokenize_jobs, write_vocabulary
-
-
-def pattern_of(pre):
-    if pre == "tekken":
-        lead, upper, lower = r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-        words = rf"{lead}{upper}*{lower}+|{lead}{upper}+{lower}*|\p{{N}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*"
-    else:
-        number = r"\p{N}" if pre == "qwen2" else r"\p{N}{1,3}"
-        words = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|" + number + r"| ?[^\s\p{L}\p{N}]+[\r\n]*"
-    return words + r"|\s*[\r\n]+|\s+(?!\S)|\s+"
-
-
-def with_pipeline(tokenizer, pre):
-    """Sets the steps around BPE as the family's own tokenizer.json has them."""
-    steps = [pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=pre in ("gpt-2", "smollm"))]
-    if pre == "smollm":
-        steps.insert(0, pre_tokenizers.Digits(individual_digits=True))
-    elif pre != "gpt-2":
-        steps.insert(0, pre_tokenizers.Split(Regex(pattern_of(pre)), "isolated"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
-    tokenizer.model.ignore_merges = pre in ("llama-bpe", "tekken")
-    if pre == "qwen2":
-        tokenizer.normalizer = normalizers.NFC()
-    return tokenizer
+from support.texts import (
+    ALL_CHARACTERS,
+    assert_llama_cpp_cases_pass,
+    assert_same_ids,
+    generated_strings,
+    in_chunks,
+)
+from support.vocab import convert_vocabulary, tokenize_jobs, with_pipeline, write_vocabulary
 
 
 def pair_tokenizer(pre):
@@ -66,16 +48,22 @@ def test_smollm_ids_equal_hugging_faces(millrace, smollm, smollm_dir):
     assert_same_ids(millrace, smollm, tokenizer, generated_strings(10000))
 
 
-@pytest.mark.parametrize("name", ["openai-community/gpt2", "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-cased"])
+@pytest.mark.parametrize(
+    "name", ["openai-community/gpt2", "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-cased"]
+)
 def test_real_tokenizers_have_hugging_faces_ids(millrace, name, tmp_path):
     tokenizer = download(name)
-    assert_same_ids(millrace, convert_vocabulary(millrace, tmp_path, tokenizer), tokenizer, generated_strings(10000))
+    assert_same_ids(
+        millrace, convert_vocabulary(millrace, tmp_path, tokenizer), tokenizer, generated_strings(10000)
+    )
 
 
 @pytest.mark.parametrize("pre", ["gpt-2", "smollm", "llama-bpe", "qwen2", "tekken"])
 def test_each_pre_tokenizer_cuts_where_hugging_faces_does(millrace, pre, tmp_path):
     tokenizer = pair_tokenizer(pre)
-    assert_same_ids(millrace, convert_vocabulary(millrace, tmp_path, tokenizer), tokenizer, generated_strings(3000))
+    assert_same_ids(
+        millrace, convert_vocabulary(millrace, tmp_path, tokenizer), tokenizer, generated_strings(3000)
+    )
 
 
 def sentencepiece_tokenizer():
@@ -84,10 +72,21 @@ def sentencepiece_tokenizer():
     characters = [*"▁etaoinshrxT.0<>\té世🙂"]
     merges = rng.sample(list(itertools.product(characters, repeat=2)), 300)
     merges += [(rng.choice(["".join(pair) for pair in merges]), c) for c in characters * 20]
-    tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *characters, *map("".join, merges)]
+    tokens = [
+        "<unk>",
+        "<s>",
+        "</s>",
+        *(f"<0x{byte:02X}>" for byte in range(256)),
+        *characters,
+        *map("".join, merges),
+    ]
     ids = {token: i for i, token in enumerate(dict.fromkeys(tokens))}
-    tokenizer = Tokenizer(models.BPE(ids, list(dict.fromkeys(merges)), unk_token="<unk>", byte_fallback=True, fuse_unk=True))
-    tokenizer.add_special_tokens(["<unk>", "<s>", "</s>", AddedToken("<|end|>", rstrip=True, normalized=False)])
+    tokenizer = Tokenizer(
+        models.BPE(ids, list(dict.fromkeys(merges)), unk_token="<unk>", byte_fallback=True, fuse_unk=True)
+    )
+    tokenizer.add_special_tokens(
+        ["<unk>", "<s>", "</s>", AddedToken("<|end|>", rstrip=True, normalized=False)]
+    )
     tokenizer.add_tokens([AddedToken("<think>", lstrip=True, normalized=False)])
     tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
     return tokenizer
@@ -106,15 +105,24 @@ SPACE_RULES = {
 def test_sentencepiece_puts_spaces_where_hugging_face_does(millrace, rule, tmp_path):
     tokenizer = sentencepiece_tokenizer()
     tokenizer.normalizer, tokenizer.pre_tokenizer = SPACE_RULES[rule]
-    assert_same_ids(millrace, convert_vocabulary(millrace, tmp_path, tokenizer), tokenizer, generated_strings(3000))
+    assert_same_ids(
+        millrace, convert_vocabulary(millrace, tmp_path, tokenizer), tokenizer, generated_strings(3000)
+    )
 
 
 @pytest.mark.parametrize(("lowercase", "strip_accents"), [(True, None), (True, False)])
 def test_wordpiece_treats_each_character_as_hugging_face_does(millrace, lowercase, strip_accents, tmp_path):
     """Every character that is not one of a long run has its own tokens, so that a wrong one shows."""
-    characters = [c for c in ALL_CHARACTERS[:0x20000] if unicodedata.category(c) not in ("Lo", "Co", "So", "Cn")]
+    characters = [
+        c for c in ALL_CHARACTERS[:0x20000] if unicodedata.category(c) not in ("Lo", "Co", "So", "Cn")
+    ]
     characters += ALL_CHARACTERS[::41]
-    tokens = ["[UNK]", "[CLS]", "[SEP]", *(prefix + c for c in characters if c not in "\0 " for prefix in ("", "##"))]
+    tokens = [
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        *(prefix + c for c in characters if c not in "\0 " for prefix in ("", "##")),
+    ]
     tokenizer = Tokenizer(models.WordPiece({token: i for i, token in enumerate(dict.fromkeys(tokens))}))
     tokenizer.normalizer = normalizers.BertNormalizer(lowercase=lowercase, strip_accents=strip_accents)
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
@@ -137,7 +145,9 @@ def test_an_added_token_with_no_embedding_is_plain_text(millrace, tmp_path):
     tokenizer.normalizer = ESCAPE_SPACES
     size, expected = tokenizer.get_vocab_size(), tokenizer.encode("a<image>").ids
     tokenizer.add_special_tokens(["<image>"])
-    assert tokenize_jobs(millrace, convert_vocabulary(millrace, tmp_path, tokenizer, size), [{"prompt": "a<image>"}]) == [expected]
+    assert tokenize_jobs(
+        millrace, convert_vocabulary(millrace, tmp_path, tokenizer, size), [{"prompt": "a<image>"}]
+    ) == [expected]
 
 
 def test_characters_have_the_class_that_hugging_face_gives_them(millrace, tmp_path):

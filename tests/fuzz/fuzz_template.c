@@ -1,5 +1,5 @@
-/* The parser and the renderer of chat templates. An input is a template, then optionally a NUL and a message's
- * content, and another NUL and the kwargs. */
+/* The parser and the renderer of chat templates. An input is a template, then optionally a NUL and a
+ * message's content, and another NUL and the kwargs. */
 #include <string.h>
 
 #include "base/alloc.h"
@@ -20,10 +20,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     mr_str rest = {(const char *)data, size};
     mr_str source = take_part(&rest), content = take_part(&rest);
     if (!content.data || !mr_utf8_is_valid(content)) content = MR_STR(" <think>é\n</think> 世 ");
-    const mr_message messages[] = {{MR_STR("system"), MR_STR("Be brief.")}, {MR_STR("user"), content},
-                                   {MR_STR("assistant"), content}, {MR_STR("user"), MR_STR("")}};
-    const mr_chat chat = {.messages = messages, .n_messages = MR_COUNT(messages), .bos_token = MR_STR("<s>"),
-                          .eos_token = MR_STR("</s>"), .kwargs = rest};
+    const mr_message messages[] = {{MR_STR("system"), MR_STR("Be brief.")},
+                                   {MR_STR("user"), content},
+                                   {MR_STR("assistant"), content},
+                                   {MR_STR("user"), MR_STR("")}};
+    const mr_chat chat = {.messages = messages,
+                          .n_messages = MR_COUNT(messages),
+                          .bos_token = MR_STR("<s>"),
+                          .eos_token = MR_STR("</s>"),
+                          .kwargs = rest};
     mr_error err = {0};
     mr_marked prompt = {0};
     mr_chat_template *chat_template = mr_chat_template_create(source, &err);
@@ -36,14 +41,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 }
 
 void fuzz_seeds(void (*add)(mr_str input)) {
-    add(MR_STR("{{ bos_token }}{% for m in messages if m.content %}\n  {%- if loop.first and m.role == 'system' %}[{{ m.content | trim }}]"
+    add(MR_STR("{{ bos_token }}{% for m in messages if m.content %}\n  {%- if loop.first and m.role == "
+               "'system' %}[{{ m.content | trim }}]"
                "{% elif '</think>' in m.content %}{{ m.content.split('</think>')[-1].lstrip() + eos_token }}"
                "{% else %}{% continue %}{% endif -%} {# a #}\n{% endfor %}"));
     add(MR_STR("{% macro f(a, b=[1, 2.5]) %}{{ a[::-1] ~ b | tojson(indent=1) }}{% endmacro %}"
-               "{% set n = namespace(k={'x': (1,)}) %}{% for i, v in n.k.items() %}{% set n.k = f(i) * 2 %}{% endfor %}{{ n.k }}"));
-    add(MR_STR("{% set s | upper %}{{ 7 // 2 % 3 ** 2 }} {{ '\\x41{}'.format(-1e3) | replace('A', 'é') | indent(2) }}{% endset %}"
+               "{% set n = namespace(k={'x': (1,)}) %}{% for i, v in n.k.items() %}{% set n.k = f(i) * 2 "
+               "%}{% endfor %}{{ n.k }}"));
+    add(MR_STR("{% set s | upper %}{{ 7 // 2 % 3 ** 2 }} {{ '\\x41{}'.format(-1e3) | replace('A', 'é') | "
+               "indent(2) }}{% endset %}"
                "{{ s | list | sort | unique | join(',') if s is string else none }}"));
-    add(MR_STR("{{ messages | selectattr('role', 'in', roles) | map(attribute='content') | first | title | e }}"
-               "{{ tools | tojson }}{{ tools[0] | dictsort }}{{ strftime_now('%d %b %Y') }}\0Größe\0"
-               "{\"roles\": [\"user\"], \"tools\": [{\"a\": 1.5, \"b\": null}], \"strftime_now\": \"2025-03-01\"}"));
+    add(MR_STR(
+        "{{ messages | selectattr('role', 'in', roles) | map(attribute='content') | first | title | e }}"
+        "{{ tools | tojson }}{{ tools[0] | dictsort }}{{ strftime_now('%d %b %Y') }}\0Größe\0"
+        "{\"roles\": [\"user\"], \"tools\": [{\"a\": 1.5, \"b\": null}], \"strftime_now\": \"2025-03-01\"}"));
 }

@@ -1,4 +1,5 @@
-/* Vocabularies, and text through them. An input is lines, each with a letter that says what the rest of it is:
+/* Vocabularies, and text through them. An input is lines, each with a letter that says what the rest of it
+ * is:
  *
  *     K  the kind and its switches, one byte each      1 to 6  a token of that type, scored by its length
  *     M  a merge                                       B E L R the latest token is BOS or EOS, or strips
@@ -20,8 +21,9 @@ typedef struct {
 
 static void read_kind(mr_tokenizer_spec *spec, mr_str line) {
     static const char *const kinds[][3] = {
-        {"gpt2", "gpt-2"}, {"gpt2", "smollm"}, {"gpt2", "llama-bpe"}, {"gpt2", "qwen2"}, {"gpt2", "tekken"},
-        {"llama"}, {"llama", NULL, "first"}, {"llama", NULL, "always"}, {"bert"},
+        {"gpt2", "gpt-2"},        {"gpt2", "smollm"},        {"gpt2", "llama-bpe"},
+        {"gpt2", "qwen2"},        {"gpt2", "tekken"},        {"llama"},
+        {"llama", NULL, "first"}, {"llama", NULL, "always"}, {"bert"},
     };
     if (line.size < 2) return;
     const char *const *kind = kinds[(uint8_t)(line.data[0] - '0') % MR_COUNT(kinds)];
@@ -54,9 +56,15 @@ static void read_line(input *in, char letter, mr_str line) {
 
 static void read_input(input *in, mr_str rest) {
     in->spec = (mr_tokenizer_spec){
-        .tokens = in->tokens, .types = in->types, .merges = in->merges, .scores = in->scores,
-        .strip_left = {in->left, 0}, .strip_right = {in->right, 0}, .has_add_bos = true,
-        .roles = {MR_NO_TOKEN, MR_NO_TOKEN, MR_NO_TOKEN, MR_NO_TOKEN}, .unknown = 0,
+        .tokens = in->tokens,
+        .types = in->types,
+        .merges = in->merges,
+        .scores = in->scores,
+        .strip_left = {in->left, 0},
+        .strip_right = {in->right, 0},
+        .has_add_bos = true,
+        .roles = {MR_NO_TOKEN, MR_NO_TOKEN, MR_NO_TOKEN, MR_NO_TOKEN},
+        .unknown = 0,
     };
     for (int n = 0; n < MAX_LINES && rest.size > 0 && rest.data[0] != 'T'; n++) {
         const char *end = memchr(rest.data + 1, '\n', rest.size - 1);
@@ -94,7 +102,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 }
 
 void fuzz_seeds(void (*add)(mr_str input)) {
-#define BYTE_LEVEL "3<s>\nB\nE\n1a\n1b\n1Ġ\n1Ã\n1©\n1ab\n1Ġab\n4<t>\nL\n5[PAD]\nMa b\nMĠ ab\nT<s>ab ab's  <t>\n12 Abe\u0301世"
+#define BYTE_LEVEL                                                                                           \
+    "3<s>\nB\nE\n1a\n1b\n1Ġ\n1Ã\n1©\n1ab\n1Ġab\n4<t>\nL\n5[PAD]\nMa b\nMĠ ab\nT<s>ab ab's  <t>\n12 "    \
+    "Abe\u0301世"
 #define PIECES "2<unk>\n3<s>\n3</s>\nR\n6<0xC3>\n6<0xA9>\n1▁\n1a\n1世\n1aa\n1▁aa\n4▁▁\n"
     add(MR_STR("K00\n" BYTE_LEVEL));
     add(MR_STR("K36\n" BYTE_LEVEL));

@@ -74,7 +74,9 @@ class Renderer:
     def jobs(self, source, jobs, *flags):
         """None where it fails."""
         results = tokenize_jobs(self.millrace, self.model(source), jobs, *flags)
-        return [None if ids is None else self.tokenizer.decode(ids, skip_special_tokens=False) for ids in results]
+        return [
+            None if ids is None else self.tokenizer.decode(ids, skip_special_tokens=False) for ids in results
+        ]
 
     def __call__(self, source, chats, *flags, **kwargs):
         more = {"chat_template_kwargs": kwargs} if kwargs else {}

@@ -46,7 +46,20 @@ FRAGMENTS = [
     ["'s", "'T", "'re", "'VE", "'m", "'ll", "'Ll", "'d", "'ſ", "'", "’s"],
     ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|im_", "<|", "|>", "<reponame>", "<think>"],
     ["HTTPServer", "camelCase", "ǅ", "ʰ", "É", "ΟΔΟΣ", "/", "a/\n/", "\u0301", "\u0903", "##", "▁", "x" * 50],
-    ["<s>", "</s>", "<unk>", "<0x41>", "[CLS]", "[SEP]", "[MASK]", "[INST]", "<|end|>", "<|user|>", "<start_of_turn>", "<|eot_id|>"],
+    [
+        "<s>",
+        "</s>",
+        "<unk>",
+        "<0x41>",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        "[INST]",
+        "<|end|>",
+        "<|user|>",
+        "<start_of_turn>",
+        "<|eot_id|>",
+    ],
 ]
 
 
@@ -66,7 +79,9 @@ def assert_same_ids(millrace, model, tokenizer, texts):
     found = tokenize_jobs(millrace, model, [{"prompt": text} for text in texts])
     for text, ids, encoding in zip(texts, found, tokenizer.encode_batch_fast(texts), strict=True):
         expected = encoding.ids
-        if len(expected) > 1 and expected[0] == expected[1] and ids == expected[1:]:  # Hugging Face adds a second BOS
+        if (
+            len(expected) > 1 and expected[0] == expected[1] and ids == expected[1:]
+        ):  # Hugging Face adds a second BOS
             assert text.startswith(tokenizer.id_to_token(expected[0]))
         else:
             assert ids == expected, f"{text[:300]!a}: {ids[:300]}, and not {expected[:300]}"

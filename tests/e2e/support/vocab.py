@@ -6,9 +6,39 @@ import subprocess
 from pathlib import Path
 
 import gguf
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 
 from support import hf_folder
+
+
+def pattern_of(pre):
+    if pre == "tekken":
+        lead, upper, lower = (
+            r"[^\r\n\p{L}\p{N}]?",
+            r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]",
+            r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]",
+        )
+        words = rf"{lead}{upper}*{lower}+|{lead}{upper}+{lower}*|\p{{N}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*"
+    else:
+        number = r"\p{N}" if pre == "qwen2" else r"\p{N}{1,3}"
+        words = (
+            r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|" + number + r"| ?[^\s\p{L}\p{N}]+[\r\n]*"
+        )
+    return words + r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+
+
+def with_pipeline(tokenizer, pre):
+    """Sets the steps around BPE as the family's own tokenizer.json has them."""
+    steps = [pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=pre in ("gpt-2", "smollm"))]
+    if pre == "smollm":
+        steps.insert(0, pre_tokenizers.Digits(individual_digits=True))
+    elif pre != "gpt-2":
+        steps.insert(0, pre_tokenizers.Split(Regex(pattern_of(pre)), "isolated"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    tokenizer.model.ignore_merges = pre in ("llama-bpe", "tekken")
+    if pre == "qwen2":
+        tokenizer.normalizer = normalizers.NFC()
+    return tokenizer
 
 
 def write_vocabulary(
