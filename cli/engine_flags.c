@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "cli/chat_flags.h"
 
 #define OPTION(field) offsetof(mr_engine_options, field)
 
@@ -22,6 +23,10 @@ mr_flag_group mr_engine_flag_group(mr_engine_options *options) {
          "the KV pool that all jobs share (default: what they can use, up to half of the memory)", 1,
          MR_MAX_KV_TOKENS},
         MR_KV_TYPE_FLAGS(OPTION(kv_types)),
+        MR_CHAT_FLAGS(OPTION(chat)),
+        {"pooling", NULL, MR_FLAG_CHOICE, OPTION(pooling), MR_POOLING_NAMES,
+         "how a job's input becomes its embedding (default: as the model says, if it is one that embeds)", 0,
+         0},
         {"kernels", NULL, MR_FLAG_TEXT, OPTION(kernels), "NAME",
          "scalar, avx2, avxvnni, avx512, amx, neon, dotprod or i8mm (default: the fastest here)", 0, 0},
         {0},
@@ -29,8 +34,7 @@ mr_flag_group mr_engine_flag_group(mr_engine_options *options) {
     return (mr_flag_group){"Engine", flags, options};
 }
 
-mr_runtime *mr_cli_create_runtime(const mr_model_flags *flags, const mr_engine_options *options,
-                                  mr_error *err) {
+static mr_runtime *load(const mr_model_flags *flags, const mr_engine_options *options, mr_error *err) {
     char *path = mr_model_flags_resolve(flags, err);
     if (!path) return NULL;
     mr_engine_options with_path = *options;
@@ -46,8 +50,18 @@ mr_runtime *mr_cli_create_runtime(const mr_model_flags *flags, const mr_engine_o
     return runtime;
 }
 
+mr_runtime *mr_cli_create_runtime(const mr_model_flags *flags, const mr_engine_options *options,
+                                  mr_error *err) {
+    mr_runtime *runtime = load(flags, options, err);
+    if (!runtime || !runtime->weights->arch.pooling) return runtime;
+    mr_runtime_destroy(runtime);
+    mr_error_set(err, MR_BAD_USAGE,
+                 "the model gives embeddings, but this command needs one that predicts tokens");
+    return NULL;
+}
+
 mr_engine *mr_cli_create_engine(const mr_model_flags *flags, const mr_engine_options *options,
                                 mr_error *err) {
-    mr_runtime *runtime = mr_cli_create_runtime(flags, options, err);
+    mr_runtime *runtime = load(flags, options, err);
     return runtime ? mr_engine_start(runtime, err) : NULL;
 }

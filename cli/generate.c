@@ -106,6 +106,10 @@ static int generate(mr_engine *engine, mr_request *request) {
         status = MR_EXIT_JOBS_FAILED;
     } else {
         print_text(NULL, NULL, MR_STR("\n"));
+        if (answer.reasoning.size) { /* standard output is the answer's alone */
+            (void)fprintf(stderr, "The model's reasoning:\n%.*s\n", (int)answer.reasoning.size,
+                          answer.reasoning.data);
+        }
         int64_t n_steps =
             mr_engine_get_stats(engine).generated_tokens - 1; /* the first came with the prompt */
         mr_log(MR_LOG_INFO,

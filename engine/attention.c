@@ -15,6 +15,7 @@ struct mr_attention {
     const mr_kernels *kernels;
     mr_pool *pool;
     const mr_rope *rope;
+    const mr_model_weights *weights;
     size_t head_size, padded_size; /* the latter in whole panels */
     int n_kv_heads, group;         /* `group` query heads share a KV head */
     int max_tile_rows;
@@ -40,6 +41,7 @@ mr_attention *mr_attention_create(const mr_kernels *kernels, mr_pool *pool, cons
         kernels,
         pool,
         rope,
+        weights,
         .head_size = (size_t)arch->head_size,
         .padded_size = MR_ROUND_UP((size_t)arch->head_size, MR_PANEL),
         .n_kv_heads = arch->n_kv_heads,
@@ -66,9 +68,23 @@ void mr_attention_destroy(mr_attention *attention) {
     free(attention);
 }
 
+static int window_of(const mr_attention *attention, int layer) {
+    return mr_arch_window(&attention->weights->arch, attention->weights->first_layer + layer);
+}
+
+/* Makes a query or a key ready to be multiplied. */
+static void place_head(const mr_attention *attention, const mr_norm *norm, int window, const mr_place *place,
+                       float *head) {
+    const mr_arch *arch = &attention->weights->arch;
+    if (norm->weight) mr_normalize(attention->kernels, norm, arch->norm_epsilon, head, arch->head_size, head);
+    mr_rope_apply(attention->rope, place->turns, window > 0, head);
+}
+
 void mr_attention_store(const mr_attention *attention, int layer, mr_kv_half half, const mr_place *places,
                         mr_rows from, mr_block block) {
     const size_t size = attention->head_size, padded = attention->padded_size;
+    const mr_norm *norm = &attention->weights->layers[layer].key_norm;
+    const int window = window_of(attention, layer);
     float head[MR_MAX_HEAD_SIZE];
     memset(head, 0, padded * sizeof *head);
     for (int column = block.first_column; column < block.first_column + block.n_columns;
@@ -78,7 +94,7 @@ void mr_attention_store(const mr_attention *attention, int layer, mr_kv_half hal
             mr_kv_address at = {place->pages[place->position / MR_PAGE_TOKENS], layer, column / (int)size,
                                 half};
             memcpy(head, mr_row(from, row) + column, size * sizeof *head);
-            if (half == MR_KEYS) mr_rope_apply(attention->rope, place->turns, head);
+            if (half == MR_KEYS) place_head(attention, norm, window, place, head);
             mr_kv_store(attention->kv, at, place->position % MR_PAGE_TOKENS, head);
         }
     }
@@ -89,10 +105,15 @@ typedef struct {
     const mr_attention *attention;
     int layer, kv_head;
     const mr_place *places;
-    int n_rows, n_positions;
+    int n_rows, window;
+    int first_page, n_positions; /* that any of the rows sees */
     float *widened, *queries, *outputs;
     mr_rows scores;
 } tile;
+
+static int first_seen(const tile *work, const mr_place *place) {
+    return work->window ? MR_MAX(place->end - work->window, 0) : 0;
+}
 
 /* The rows of a tile that read the same page. There are none left once n_rows is 0. */
 typedef struct {
@@ -107,7 +128,8 @@ static reading next_reading(const tile *work, reading last) {
          row = 0, next.page_index++) {
         for (; row < work->n_rows; row++) {
             const mr_place *place = &work->places[row];
-            int n_slots = MR_MIN(place->position + 1 - next.page_index * MR_PAGE_TOKENS, MR_PAGE_TOKENS);
+            int n_slots = MR_MIN(place->end - next.page_index * MR_PAGE_TOKENS, MR_PAGE_TOKENS);
+            if (first_seen(work, place) >= (next.page_index + 1) * MR_PAGE_TOKENS) n_slots = 0;
             if (next.n_rows > 0 && (n_slots <= 0 || place->pages[next.page_index] != next.page)) break;
             if (n_slots <= 0) continue;
             if (next.n_rows++ == 0) next.first_row = row;
@@ -119,13 +141,17 @@ static reading next_reading(const tile *work, reading last) {
     return next;
 }
 
+static reading first_reading(const tile *work) {
+    return next_reading(work, (reading){.page_index = work->first_page});
+}
+
 static mr_kv_address address_of(const tile *work, reading at, mr_kv_half half) {
     return (mr_kv_address){at.page, work->layer, work->kv_head, half};
 }
 
 static void score(const tile *work) {
     const mr_attention *attention = work->attention;
-    const reading first = next_reading(work, (reading){0});
+    const reading first = first_reading(work);
     for (reading at = first, next; at.n_rows > 0; at = next) {
         next = next_reading(work, at);
         int query = at.first_row * attention->group;
@@ -148,17 +174,18 @@ static void score(const tile *work) {
 }
 
 /* Leaves the weights unnormalised, and returns what normalises them. */
-static float softmax(const mr_attention *attention, float *scores, int n_positions) {
-    int padded = MR_ROUND_UP(n_positions, MR_PAGE_TOKENS);
-    for (int i = n_positions; i < padded; i++) scores[i] = -INFINITY;
-    float largest = attention->kernels->max(scores, padded);
-    return 1 / attention->kernels->exp_sum(scores, scores, padded, largest,
-                                           1 / sqrtf((float)attention->head_size));
+static float softmax(const mr_attention *attention, float *scores, int first, int end) {
+    const int start = first - first % MR_PAGE_TOKENS, n = MR_ROUND_UP(end, MR_PAGE_TOKENS) - start;
+    for (int i = start; i < first; i++) scores[i] = -INFINITY;
+    for (int i = end; i < start + n; i++) scores[i] = -INFINITY;
+    scores += start;
+    float largest = attention->kernels->max(scores, n);
+    return 1 / attention->kernels->exp_sum(scores, scores, n, largest, attention->weights->arch.score_scale);
 }
 
 static void sum_values(const tile *work) {
     const mr_attention *attention = work->attention;
-    for (reading at = next_reading(work, (reading){0}), next; at.n_rows > 0; at = next) {
+    for (reading at = first_reading(work), next; at.n_rows > 0; at = next) {
         next = next_reading(work, at);
         int query = at.first_row * attention->group;
         mr_kv_panels values = mr_kv_read(attention->kv, address_of(work, at, MR_VALUES),
@@ -187,32 +214,50 @@ typedef struct {
     mr_rows rows;
 } layer_work;
 
+static tile make_tile(const layer_work *layer, int task, int thread) {
+    const mr_attention *attention = layer->attention;
+    const int *bounds = &attention->tile_starts[task % layer->n_tiles];
+    tile work = {attention,
+                 layer->layer,
+                 task / layer->n_tiles,
+                 layer->places + bounds[0],
+                 bounds[1] - bounds[0],
+                 window_of(attention, layer->layer),
+                 .first_page = INT32_MAX};
+    for (const mr_place *place = work.places; place < work.places + work.n_rows; place++) {
+        work.first_page = MR_MIN(work.first_page, first_seen(&work, place) / MR_PAGE_TOKENS);
+        work.n_positions = MR_MAX(work.n_positions, place->end);
+    }
+    const size_t n_values = (size_t)work.n_rows * (size_t)attention->group * attention->padded_size;
+    work.widened = attention->scratch + (size_t)thread * attention->scratch_floats;
+    work.queries = work.widened + MR_PAGE_TOKENS * attention->padded_size;
+    work.outputs = work.queries + n_values;
+    work.scores = (mr_rows){work.outputs + n_values, score_stride(work.n_positions)};
+    if (work.window) memset(work.outputs, 0, n_values * sizeof(float)); /* a chain may start on any page */
+    return work;
+}
+
 static void attend(void *context, int task, int thread) {
     const layer_work *layer = context;
     const mr_attention *attention = layer->attention;
-    const int *bounds = &attention->tile_starts[task % layer->n_tiles];
-    tile work = {attention, layer->layer, task / layer->n_tiles, layer->places + bounds[0],
-                 .n_rows = bounds[1] - bounds[0]};
-    for (int row = 0; row < work.n_rows; row++)
-        work.n_positions = MR_MAX(work.n_positions, work.places[row].position + 1);
+    const tile work = make_tile(layer, task, thread);
+    const mr_norm *norm = &attention->weights->layers[work.layer].query_norm;
     const size_t size = attention->head_size, padded = attention->padded_size,
                  group = (size_t)attention->group;
     const size_t n_queries = (size_t)work.n_rows * group, stride = layer->rows.stride;
-    work.widened = attention->scratch + (size_t)thread * attention->scratch_floats;
-    work.queries = work.widened + MR_PAGE_TOKENS * padded;
-    work.outputs = work.queries + n_queries * padded;
-    work.scores = (mr_rows){work.outputs + n_queries * padded, score_stride(work.n_positions)};
-    float *heads = mr_row(layer->rows, bounds[0]) + (size_t)work.kv_head * group * size;
+    float *heads =
+        mr_row(layer->rows, (int)(work.places - layer->places)) + (size_t)work.kv_head * group * size;
 
     for (size_t q = 0; q < n_queries; q++) {
         memcpy(work.queries + q * padded, heads + q / group * stride + q % group * size,
                size * sizeof(float));
-        mr_rope_apply(attention->rope, work.places[q / group].turns, work.queries + q * padded);
+        place_head(attention, norm, work.window, &work.places[q / group], work.queries + q * padded);
     }
     score(&work);
     float scales[MR_MAX_HEADS];
     for (size_t q = 0; q < n_queries; q++) {
-        scales[q] = softmax(attention, mr_row(work.scores, (int)q), work.places[q / group].position + 1);
+        const mr_place *place = &work.places[q / group];
+        scales[q] = softmax(attention, mr_row(work.scores, (int)q), first_seen(&work, place), place->end);
     }
     sum_values(&work);
     for (size_t q = 0; q < n_queries; q++) { /* a masked position can turn -0 into +0, so every -0 goes */

@@ -14,10 +14,12 @@
 
 enum { MIN_CAPACITY = 16, RETRY_MS = 1000 };
 
+/* What a step computed for one job. */
 typedef struct {
     mr_generation *generation;
-    const float *logits;
-} sampling;
+    const mr_span *span;
+    const float *rows;
+} output;
 
 struct mr_engine {
     mr_runtime *runtime;
@@ -34,7 +36,8 @@ struct mr_engine {
     /* The step thread's. */
     mr_scheduler *scheduler;
     mr_sampler **samplers; /* one for each compute thread */
-    sampling *samplings;
+    output *outputs;
+    int n_outputs;
 
     pthread_mutex_t lock; /* for what follows */
     mr_engine_hooks hooks;
@@ -61,7 +64,8 @@ static void *prepare_all(void *context) {
     for (mr_generation *next;
          (next = mr_queue_pop(engine->submitted, MR_WAIT_FOREVER)) && !engine->stopping;) {
         if (!finish_if_cancelled(next))
-            mr_generation_prepare(next, runtime->prompter, runtime->limits.context_tokens);
+            mr_generation_prepare(next, runtime->prompter, &runtime->weights->arch,
+                                  runtime->limits.context_tokens);
         if (next->finished) {
             deliver(engine, next);
         } else {
@@ -91,19 +95,27 @@ static void drop_cancelled(mr_engine *engine) {
     }
 }
 
-static void sample_one(void *context, int task, int thread) {
+static void take_output(void *context, int task, int thread) {
     const mr_engine *engine = context;
-    const sampling *work = &engine->samplings[task];
-    mr_generation_advance(work->generation, engine->runtime->prompter, engine->samplers[thread],
-                          work->logits);
+    const mr_arch *arch = &engine->runtime->weights->arch;
+    const output *work = &engine->outputs[task];
+    if (arch->pooling) {
+        mr_generation_pool(work->generation, arch, work->span, work->rows);
+    } else {
+        mr_generation_advance(work->generation, engine->runtime->prompter, engine->samplers[thread],
+                              work->rows);
+    }
 }
 
 /* Returns what the step adds to the counters. */
-static mr_engine_stats sample(mr_engine *engine, const mr_plan *plan, const float *logits, int64_t start_ns) {
+static mr_engine_stats take_outputs(mr_engine *engine, const mr_plan *plan, const float *rows,
+                                    int64_t start_ns) {
     const mr_step *step = &plan->step;
-    const size_t stride = mr_logits_stride(engine->runtime->weights->arch.vocab_size);
-    mr_engine_stats added = {.prompt_tokens = step->n_rows};
-    size_t n_outputs = 0;
+    const mr_arch *arch = &engine->runtime->weights->arch;
+    const size_t stride = arch->pooling ? (size_t)arch->width : mr_logits_stride(arch->vocab_size);
+    mr_engine_stats added = {.prompt_tokens = step->n_rows,
+                             .generated_tokens = arch->pooling ? 0 : step->n_outputs};
+    engine->n_outputs = 0;
     for (int i = 0; i < step->n_spans; i++) {
         mr_generation *generation = (mr_generation *)plan->sequences[i];
         if (!generation->started_ns) {
@@ -112,10 +124,10 @@ static mr_engine_stats sample(mr_engine *engine, const mr_plan *plan, const floa
         }
         if (step->spans[i].n_outputs == 0) continue;
         added.prompt_tokens -= generation->first_token_ns != 0; /* that row was a generated token */
-        engine->samplings[n_outputs] = (sampling){generation, logits + n_outputs * stride};
-        n_outputs++;
+        engine->outputs[engine->n_outputs++] = (output){generation, &step->spans[i], rows};
+        rows += (size_t)step->spans[i].n_outputs * stride;
     }
-    mr_pool_run(engine->runtime->pool, step->n_outputs, sample_one, engine);
+    mr_pool_run(engine->runtime->pool, engine->n_outputs, take_output, engine);
     return added;
 }
 
@@ -127,12 +139,12 @@ static void report(mr_engine *engine, const mr_plan *plan, mr_engine_stats added
     stats->step_jobs += plan->step.n_spans;
     stats->prompt_tokens += added.prompt_tokens;
     stats->cached_tokens += added.cached_tokens;
-    stats->generated_tokens += plan->step.n_outputs;
+    stats->generated_tokens += added.generated_tokens;
     stats->preemptions += plan->n_preempted;
     stats->busy_ns += mr_clock_ns() - start_ns;
     stats->kv_used_tokens = (int64_t)mr_scheduler_pages_held(engine->scheduler) * MR_PAGE_TOKENS;
-    for (int i = 0; engine->hooks.on_text && i < plan->step.n_outputs; i++) {
-        mr_generation *generation = engine->samplings[i].generation;
+    for (int i = 0; engine->hooks.on_text && i < engine->n_outputs; i++) {
+        mr_generation *generation = engine->outputs[i].generation;
         mr_str text = mr_transcript_stream(&generation->transcript);
         if (text.size) engine->hooks.on_text(engine->hooks.context, generation->tag, text);
     }
@@ -144,16 +156,16 @@ static void run_step(mr_engine *engine) {
     const mr_plan *plan = mr_scheduler_plan(engine->scheduler);
     mr_stage *stage = engine->runtime->stage;
     mr_error err;
-    const float *logits = stage->run(stage, &plan->step, NULL, &err);
-    if (!logits) {
+    const float *rows = stage->run(stage, &plan->step, NULL, &err);
+    if (!rows) {
         mr_log(MR_LOG_WARNING, "%s; the jobs in flight will be computed again", err.message);
         mr_scheduler_restart(engine->scheduler);
         mr_sleep_ms(RETRY_MS);
         return;
     }
-    report(engine, plan, sample(engine, plan, logits, start_ns), start_ns);
-    for (int i = 0; i < plan->step.n_outputs; i++) {
-        mr_generation *generation = engine->samplings[i].generation;
+    report(engine, plan, take_outputs(engine, plan, rows, start_ns), start_ns);
+    for (int i = 0; i < engine->n_outputs; i++) {
+        mr_generation *generation = engine->outputs[i].generation;
         if (!generation->finished) continue;
         mr_scheduler_remove(engine->scheduler, &generation->sequence);
         deliver(engine, generation);
@@ -192,7 +204,7 @@ mr_engine *mr_engine_start(mr_runtime *runtime, mr_error *err) {
         .outstanding = mr_alloc(capacity, sizeof(mr_generation *)),
         .scheduler = mr_scheduler_create(runtime->limits, (int)capacity),
         .samplers = mr_alloc((size_t)mr_pool_size(runtime->pool), sizeof(mr_sampler *)),
-        .samplings = mr_alloc(parallel, sizeof(sampling)),
+        .outputs = mr_alloc(parallel, sizeof(output)),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .stats = {.kv_capacity_tokens = (int64_t)runtime->limits.n_pages * MR_PAGE_TOKENS,
                   .kv_token_bytes = (int64_t)runtime->kv_token_bytes},
@@ -221,7 +233,7 @@ void mr_engine_destroy(mr_engine *engine) {
     mr_runtime_destroy(engine->runtime);
     free(engine->outstanding);
     free(engine->samplers);
-    free(engine->samplings);
+    free(engine->outputs);
     free(engine);
 }
 

@@ -6,6 +6,8 @@
  * time calls submit, cancel and poll; stats and the getters are safe from any. */
 #pragma once
 
+#include "engine/model/arch.h"
+#include "engine/prompter.h"
 #include "engine/request.h"
 #include "engine/stage.h"
 
@@ -15,7 +17,8 @@
 
 typedef struct mr_engine mr_engine;
 
-/* Zero or NULL picks the default. Only the model, context_tokens and kv_types can change an answer. */
+/* Zero or NULL picks the default. Only the model, context_tokens, kv_types, pooling and chat can change an
+ * answer. */
 typedef struct {
     const char *model_path; /* a GGUF file */
     const char *kernels;    /* a tier's name; default: the best that this CPU runs */
@@ -25,6 +28,8 @@ typedef struct {
     int batch_rows;         /* tokens in one step */
     int kv_tokens;          /* the KV pool; never less than context_tokens */
     mr_kv_types kv_types;
+    mr_pooling pooling; /* default: the model's. With one, jobs get embeddings in place of text */
+    mr_chat_options chat;
 } mr_engine_options;
 
 mr_engine *mr_engine_create(const mr_engine_options *options, mr_error *err);

@@ -10,6 +10,7 @@
 typedef struct {
     mr_stage stage;
     const mr_model_weights *weights;
+    const mr_kernels *kernels;
     mr_pool *pool;
     mr_multiplier *multiplier;
     mr_attention *attention;
@@ -20,8 +21,9 @@ typedef struct {
     mr_rows heads;        /* [n_heads * head_size]: the queries, then what they attend to */
     mr_rows keys, values; /* [n_kv_heads * head_size] */
     mr_rows ffn;          /* [ffn_width] */
-    mr_rows turns;        /* [rope_size] */
-    mr_rows result;       /* logits, a row for each output; or, before the last stage, `hidden` unpadded */
+    mr_rows branch;       /* [width]: where a branch's output is normed before it is added */
+    mr_rows turns;        /* RoPE's */
+    mr_rows result;       /* as stage.h has it */
     mr_place *places;
     float *memory;
     size_t memory_bytes;
@@ -29,6 +31,7 @@ typedef struct {
     const mr_step *step;
     const float *in;
     int n_rows, layer;
+    const mr_norm *branch_norm;
     int64_t times_ns[MR_OP_COUNT], lap_ns;
 } forward;
 
@@ -42,13 +45,29 @@ static size_t hidden_bytes(const forward *pass) {
     return (size_t)pass->weights->arch.width * sizeof(float);
 }
 
+static void add_row(float *restrict to, const float *restrict from, int n) {
+    for (int i = 0; i < n; i++) to[i] += from[i];
+}
+
+static void embed(const mr_model_weights *weights, int32_t token, int position, float *out) {
+    const int width = weights->arch.width;
+    mr_matrix_column(&weights->embeddings.matrix, token, out);
+    if (weights->arch.traits.scaled_input) {
+        const float scale = sqrtf((float)width);
+        for (int i = 0; i < width; i++) out[i] *= scale;
+    }
+    if (weights->token_type) add_row(out, weights->token_type, width);
+    if (weights->positions) add_row(out, weights->positions + (size_t)position * (size_t)width, width);
+}
+
 static void start_row(void *context, int row, int thread) {
     (void)thread;
     const forward *pass = context;
     const mr_model_weights *weights = pass->weights;
-    mr_rope_turns(&pass->rope, pass->places[row].position, mr_row(pass->turns, row));
+    const int position = pass->places[row].position;
+    mr_rope_turns(&pass->rope, position, mr_row(pass->turns, row));
     if (weights->first_layer == 0) {
-        mr_matrix_column(&weights->embeddings.matrix, pass->step->tokens[row], mr_row(pass->hidden, row));
+        embed(weights, pass->step->tokens[row], position, mr_row(pass->hidden, row));
     } else {
         memcpy(mr_row(pass->hidden, row), pass->in + (size_t)row * (size_t)weights->arch.width,
                hidden_bytes(pass));
@@ -60,7 +79,8 @@ static void start_rows(forward *pass) {
     int row = 0;
     for (const mr_span *span = step->spans; span < step->spans + step->n_spans; span++) {
         for (int i = 0; i < span->n_rows; i++, row++) {
-            pass->places[row] = (mr_place){span->first_position + i, step->pages + span->page_table,
+            int end = span->first_position + (pass->weights->arch.traits.is_encoder ? span->n_rows : i + 1);
+            pass->places[row] = (mr_place){span->first_position + i, end, step->pages + span->page_table,
                                            mr_row(pass->turns, row)};
         }
     }
@@ -92,13 +112,35 @@ static void store_values(void *context, mr_block block) {
     mr_attention_store(pass->attention, pass->layer, MR_VALUES, pass->places, pass->values, block);
 }
 
-static void multiply(forward *pass, mr_op op, mr_rows x, const float *norm, const mr_product *products,
+static void multiply(forward *pass, mr_op op, mr_rows x, const mr_norm *norm, const mr_product *products,
                      int n) {
     if (pass->n_rows > 0) mr_multiply(pass->multiplier, (mr_input){x, pass->n_rows, norm}, products, n);
     lap(pass, op);
 }
 
+static void add_normed_row(void *context, int row, int thread) {
+    (void)thread;
+    const forward *pass = context;
+    const mr_arch *arch = &pass->weights->arch;
+    float *branch = mr_row(pass->branch, row);
+    mr_normalize(pass->kernels, pass->branch_norm, arch->norm_epsilon, branch, arch->width, branch);
+    add_row(mr_row(pass->hidden, row), branch, arch->width);
+}
+
+/* hidden += linear(x), or norm(linear(x)) where the architecture has that norm. */
+static void add_branch(forward *pass, mr_op op, mr_rows x, const mr_linear *linear, const mr_norm *norm) {
+    if (!norm->weight) {
+        multiply(pass, op, x, NULL, &(mr_product){linear, .out = pass->hidden, .add = true}, 1);
+        return;
+    }
+    multiply(pass, op, x, NULL, &(mr_product){linear, .out = pass->branch}, 1);
+    pass->branch_norm = norm;
+    mr_pool_run(pass->pool, pass->n_rows, add_normed_row, pass);
+    lap(pass, op);
+}
+
 static void run_layer(forward *pass, const mr_layer *layer, bool is_last) {
+    const mr_traits *traits = &pass->weights->arch.traits;
     const int head_size = pass->weights->arch.head_size;
     const mr_product qkv[] = {
         {&layer->key, .out = pass->keys, .finish = store_keys, .context = pass, .column_unit = head_size},
@@ -107,29 +149,37 @@ static void run_layer(forward *pass, const mr_layer *layer, bool is_last) {
         {&layer->query, .out = pass->heads},
     };
     if (is_last && pass->step->n_outputs < pass->n_rows) { /* the other rows only leave their KV here */
-        multiply(pass, MR_OP_QKV, pass->hidden, layer->attention_norm, qkv, 2);
+        multiply(pass, MR_OP_QKV, pass->hidden, &layer->attention_norm, qkv, 2);
         keep_output_rows(pass);
-        multiply(pass, MR_OP_QKV, pass->hidden, layer->attention_norm, qkv + 2, 1);
+        multiply(pass, MR_OP_QKV, pass->hidden, &layer->attention_norm, qkv + 2, 1);
     } else {
-        multiply(pass, MR_OP_QKV, pass->hidden, layer->attention_norm, qkv, 3);
+        multiply(pass, MR_OP_QKV, pass->hidden, &layer->attention_norm, qkv, 3);
     }
 
     /* hidden += out(attention(q, k, v)) */
     mr_attention_run(pass->attention, pass->layer, pass->places, pass->heads, pass->n_rows);
     lap(pass, MR_OP_ATTENTION);
-    multiply(pass, MR_OP_ATTENTION_OUT, pass->heads, NULL,
-             &(mr_product){&layer->attention_out, .out = pass->hidden, .add = true}, 1);
+    add_branch(pass, MR_OP_ATTENTION_OUT, pass->heads, &layer->attention_out, &layer->attention_out_norm);
 
-    /* hidden += down(silu(gate(x)) * up(x)), where x = norm(hidden) */
-    multiply(pass, MR_OP_GATE_UP, pass->hidden, layer->ffn_norm,
-             &(mr_product){&layer->up, &layer->gate, .out = pass->ffn}, 1);
-    multiply(pass, MR_OP_DOWN, pass->ffn, NULL, &(mr_product){&layer->down, .out = pass->hidden, .add = true},
+    /* hidden += down(activation(gate(x)) * up(x)), where x = norm(hidden) */
+    multiply(pass, MR_OP_GATE_UP, pass->hidden, &layer->ffn_norm,
+             &(mr_product){&layer->up, traits->ungated ? NULL : &layer->gate, pass->ffn,
+                           .activation = traits->activation},
              1);
+    add_branch(pass, MR_OP_DOWN, pass->ffn, &layer->down, &layer->ffn_out_norm);
+}
+
+static void norm_result_row(void *context, int row, int thread) {
+    (void)thread;
+    const forward *pass = context;
+    const mr_model_weights *weights = pass->weights;
+    mr_normalize(pass->kernels, &weights->output_norm, weights->arch.norm_epsilon, mr_row(pass->hidden, row),
+                 weights->arch.width, mr_row(pass->result, row));
 }
 
 static void compute_logits(forward *pass) {
     const mr_model_weights *weights = pass->weights;
-    multiply(pass, MR_OP_LOGITS, pass->hidden, weights->output_norm,
+    multiply(pass, MR_OP_LOGITS, pass->hidden, &weights->output_norm,
              &(mr_product){&weights->output, .out = pass->result}, 1);
     for (int row = 0; row < pass->n_rows; row++) {
         for (size_t i = (size_t)weights->arch.vocab_size; i < pass->result.stride; i++)
@@ -150,7 +200,9 @@ static const float *run(mr_stage *stage, const mr_step *step, const float *in, m
     for (pass->layer = 0; pass->layer < weights->n_layers; pass->layer++) {
         run_layer(pass, &weights->layers[pass->layer], is_last && pass->layer == weights->n_layers - 1);
     }
-    if (is_last) {
+    if (is_last && weights->arch.pooling) {
+        mr_pool_run(pass->pool, pass->n_rows, norm_result_row, pass);
+    } else if (is_last) {
         compute_logits(pass);
     } else {
         for (int row = 0; row < pass->n_rows; row++)
@@ -175,7 +227,7 @@ static size_t padded(int n_columns) {
 
 static bool map_rows(forward *pass, mr_stage_limits limits, mr_error *err) {
     const mr_arch *arch = &pass->weights->arch;
-    const bool is_last = mr_model_weights_are_last(pass->weights);
+    const bool gives_logits = mr_model_weights_are_last(pass->weights) && !arch->pooling;
     const struct {
         mr_rows *rows;
         size_t stride;
@@ -186,9 +238,10 @@ static bool map_rows(forward *pass, mr_stage_limits limits, mr_error *err) {
         {&pass->keys, padded(arch->n_kv_heads * arch->head_size), limits.max_rows},
         {&pass->values, padded(arch->n_kv_heads * arch->head_size), limits.max_rows},
         {&pass->ffn, padded(arch->ffn_width), limits.max_rows},
-        {&pass->turns, padded(arch->rope_size), limits.max_rows},
-        {&pass->result, is_last ? mr_logits_stride(arch->vocab_size) : (size_t)arch->width,
-         is_last ? limits.max_outputs : limits.max_rows},
+        {&pass->branch, padded(arch->width), arch->traits.branch_norms ? limits.max_rows : 0},
+        {&pass->turns, padded(mr_rope_turns_size(&pass->rope)), limits.max_rows},
+        {&pass->result, gives_logits ? mr_logits_stride(arch->vocab_size) : (size_t)arch->width,
+         gives_logits ? limits.max_outputs : limits.max_rows},
     };
     for (size_t i = 0; i < MR_COUNT(parts); i++)
         pass->memory_bytes += parts[i].stride * (size_t)parts[i].count * sizeof(float);
@@ -206,9 +259,10 @@ mr_stage *mr_forward_create(const mr_model_weights *weights, const mr_kernels *k
     forward *pass = mr_alloc(1, sizeof *pass);
     pass->stage = (mr_stage){run, destroy};
     pass->weights = weights;
+    pass->kernels = kernels;
     pass->pool = pool;
     pass->places = mr_alloc((size_t)limits.max_rows, sizeof(mr_place));
-    mr_rope_init(&pass->rope, weights);
+    mr_rope_init(&pass->rope, weights, limits.context_tokens);
     pass->multiplier = mr_multiplier_create(kernels, pool, &weights->arch, limits.max_rows, err);
     if (pass->multiplier)
         pass->attention = mr_attention_create(kernels, pool, weights, &pass->rope, limits, err);

@@ -1,9 +1,10 @@
-/* One request on its way through the engine: prepared, advanced a token at a time, and completed.
+/* One request on its way through the engine: prepared, advanced a token at a time or pooled, and completed.
  * One thread at a time works on it. */
 #pragma once
 
 #include <stdatomic.h>
 
+#include "engine/model/arch.h"
 #include "engine/prompter.h"
 #include "engine/sampler.h"
 #include "engine/scheduler.h"
@@ -27,11 +28,16 @@ mr_generation *mr_generation_create(mr_request *request, void *tag);
 void mr_generation_destroy(mr_generation *generation);
 
 /* Checks the request, and turns it into tokens. A bad one finishes here, with its error. */
-void mr_generation_prepare(mr_generation *generation, const mr_prompter *prompter, int context_tokens);
+void mr_generation_prepare(mr_generation *generation, const mr_prompter *prompter, const mr_arch *arch,
+                           int context_tokens);
 
 /* Samples a token, and finishes if that is the last. */
 void mr_generation_advance(mr_generation *generation, const mr_prompter *prompter, mr_sampler *sampler,
                            const float *logits);
+
+/* For a text to embed: takes a span's outputs, and finishes if they are its last. */
+void mr_generation_pool(mr_generation *generation, const mr_arch *arch, const mr_span *span,
+                        const float *rows);
 
 void mr_generation_fail(mr_generation *generation, const mr_error *err);
 

@@ -29,8 +29,12 @@ static size_t head_bytes(const mr_arch *arch, mr_kv_types types) {
     return half_bytes(arch, types.keys) + half_bytes(arch, types.values);
 }
 
+static size_t kept_layers(const mr_arch *arch, int n_layers) {
+    return arch->traits.is_encoder ? 1 : (size_t)n_layers;
+}
+
 size_t mr_kv_token_bytes(const mr_arch *arch, int n_layers, mr_kv_types types) {
-    return (size_t)n_layers * (size_t)arch->n_kv_heads * head_bytes(arch, types) / MR_PAGE_TOKENS;
+    return kept_layers(arch, n_layers) * (size_t)arch->n_kv_heads * head_bytes(arch, types) / MR_PAGE_TOKENS;
 }
 
 mr_kv *mr_kv_create(const mr_kernels *kernels, const mr_arch *arch, int n_layers, mr_stage_limits limits,
@@ -43,7 +47,7 @@ mr_kv *mr_kv_create(const mr_kernels *kernels, const mr_arch *arch, int n_layers
     *kv = (mr_kv){
         .kernels = kernels,
         .types = {limits.kv_types.keys, limits.kv_types.values},
-        .n_layers = (size_t)n_layers,
+        .n_layers = kept_layers(arch, n_layers),
         .n_kv_heads = (size_t)arch->n_kv_heads,
         .n_squares = (size_t)MR_CEIL_DIV(arch->head_size, MR_PANEL),
         .key_bytes = half_bytes(arch, limits.kv_types.keys),
@@ -61,7 +65,8 @@ void mr_kv_destroy(mr_kv *kv) {
 }
 
 static void *find(const mr_kv *kv, mr_kv_address at) {
-    size_t head = ((size_t)at.page * kv->n_layers + (size_t)at.layer) * kv->n_kv_heads + (size_t)at.kv_head;
+    size_t layer = kv->n_layers > 1 ? (size_t)at.layer : 0;
+    size_t head = ((size_t)at.page * kv->n_layers + layer) * kv->n_kv_heads + (size_t)at.kv_head;
     return kv->memory + head * kv->head_bytes + (at.half == MR_VALUES ? kv->key_bytes : 0);
 }
 

@@ -22,6 +22,7 @@ struct mr_multiplier {
     const mr_kernels *kernels;
     mr_pool *pool;
     float norm_epsilon;
+    bool norms_replace;
     mr_rows normed;
     mr_activations *activations;
     size_t memory_bytes;
@@ -53,8 +54,13 @@ mr_multiplier *mr_multiplier_create(const mr_kernels *kernels, mr_pool *pool, co
     mr_activations *memory = mr_map(bytes, "activations (lower --batch-size)", err);
     if (!memory) return NULL;
     mr_multiplier *multiplier = mr_alloc(1, sizeof *multiplier);
-    *multiplier = (mr_multiplier){
-        kernels, pool, arch->norm_epsilon, {(float *)(memory + n_activations), stride}, memory, bytes};
+    *multiplier = (mr_multiplier){kernels,
+                                  pool,
+                                  arch->norm_epsilon,
+                                  arch->traits.is_encoder,
+                                  {(float *)(memory + n_activations), stride},
+                                  memory,
+                                  bytes};
     return multiplier;
 }
 
@@ -78,6 +84,15 @@ static void need_form(plan *work, const mr_linear *linear) {
         (quantized_input){linear->matrix.type, work->multiplier->activations + offset};
 }
 
+void mr_normalize(const mr_kernels *kernels, const mr_norm *norm, float epsilon, const float *x, int n,
+                  float *out) {
+    if (norm->bias) {
+        kernels->layer_norm(out, x, norm->weight, norm->bias, n, epsilon);
+    } else {
+        kernels->rms_norm(out, x, norm->weight, n, epsilon);
+    }
+}
+
 static void prepare_rows(void *context, int task, int thread) {
     (void)thread;
     const plan *work = context;
@@ -86,8 +101,8 @@ static void prepare_rows(void *context, int task, int thread) {
     for (int r = task * work->prepare_rows; r < MR_MIN((task + 1) * work->prepare_rows, input->n_rows); r++) {
         float *x = mr_row(work->x, r);
         if (input->norm)
-            kernels->rms_norm(x, mr_row(input->x, r), input->norm, work->depth,
-                              work->multiplier->norm_epsilon);
+            mr_normalize(kernels, input->norm, work->multiplier->norm_epsilon, mr_row(input->x, r),
+                         work->depth, x);
         for (int i = 0; i < work->n_forms; i++) {
             kernels->quantize(work->forms[i].type, x, work->depth, work->forms[i].rows + r,
                               (size_t)input->n_rows);
@@ -127,13 +142,21 @@ static void apply_linear(const plan *work, const mr_linear *linear, int panel, m
         add_panel_row(out[r], linear->bias + (size_t)panel * MR_PANEL);
 }
 
+static void activate(const mr_kernels *kernels, mr_activation activation, float *x, const float *up, int n) {
+    switch (activation) {
+    case MR_SILU: kernels->silu_gate(x, up, n); break;
+    case MR_GELU_TANH: kernels->gelu(MR_GELU_FORM_TANH, x, up, n); break;
+    case MR_GELU_ERF: kernels->gelu(MR_GELU_FORM_ERF, x, up, n); break;
+    case MR_NO_ACTIVATION: break;
+    }
+}
+
 static void compute_panel(const plan *work, const mr_product *product, int panel, mr_block block) {
     alignas(MR_CACHE_LINE) float sums[MAX_BLOCK_ROWS][MR_PANEL], up[MAX_BLOCK_ROWS][MR_PANEL];
     apply_linear(work, product->gate ? product->gate : product->linear, panel, block, sums);
-    if (product->gate) {
-        apply_linear(work, product->linear, panel, block, up);
-        work->multiplier->kernels->silu_gate((float *)sums, (float *)up, block.n_rows * MR_PANEL);
-    }
+    if (product->gate) apply_linear(work, product->linear, panel, block, up);
+    activate(work->multiplier->kernels, product->activation, (float *)sums,
+             product->gate ? (float *)up : NULL, block.n_rows * MR_PANEL);
     for (int r = 0; r < block.n_rows; r++) {
         float *out = mr_row(product->out, block.first_row + r) + (size_t)panel * MR_PANEL;
         if (product->add) {
@@ -179,7 +202,7 @@ static int plan_tasks(plan *work, int n_products) {
 }
 
 void mr_multiply(mr_multiplier *multiplier, mr_input input, const mr_product *products, int n_products) {
-    plan work = {multiplier, input, input.norm ? multiplier->normed : input.x,
+    plan work = {multiplier, input, input.norm && !multiplier->norms_replace ? multiplier->normed : input.x,
                  products[0].linear->matrix.depth, .products = products};
     for (int i = 0; i < n_products; i++) {
         need_form(&work, products[i].linear);

@@ -20,10 +20,11 @@ typedef struct {
     int first_row, n_rows, first_column, n_columns;
 } mr_block;
 
-/* out = linear(x), or silu(gate(x)) * linear(x). */
+/* out = activation(linear(x)), or activation(gate(x)) * linear(x). SiLU is only ever a gate's. */
 typedef struct {
     const mr_linear *linear, *gate;
     mr_rows out;
+    mr_activation activation;
     bool add; /* to what `out` holds */
 
     /* Optional: called for each block of `out` by the thread that wrote it, which saves a barrier. A block
@@ -33,12 +34,16 @@ typedef struct {
     int column_unit;
 } mr_product;
 
-/* x, or rms_norm(x) if `norm` is given. */
+/* x, or norm(x) if `norm` is given. In an encoder, that also replaces x. */
 typedef struct {
     mr_rows x;
     int n_rows;
-    const float *norm;
+    const mr_norm *norm;
 } mr_input;
+
+/* `out` may be `x`. */
+void mr_normalize(const mr_kernels *kernels, const mr_norm *norm, float epsilon, const float *x, int n,
+                  float *out);
 
 typedef struct mr_multiplier mr_multiplier;
 

@@ -24,26 +24,44 @@ static int64_t default_kv_tokens(const mr_runtime *runtime) {
     return MR_MAX(context, MR_MIN(affordable, useful));
 }
 
-static bool settle_limits(mr_runtime *runtime, const mr_arch *arch, const mr_engine_options *options,
-                          mr_error *err) {
-    int context =
-        or_default(options->context_tokens, MR_MIN(arch->context_tokens, MR_DEFAULT_CONTEXT_TOKENS));
-    if (options->kv_tokens > 0 && options->kv_tokens < context) {
+/* LongRoPE's short divisors are the better ones, and serve only a context that they were made for. */
+static int default_context(const mr_arch *arch) {
+    return MR_MIN(arch->rope.has_long ? arch->rope.original_context : arch->context_tokens,
+                  MR_DEFAULT_CONTEXT_TOKENS);
+}
+
+static bool check_context(const mr_arch *arch, int context, int kv_tokens, mr_error *err) {
+    if (kv_tokens > 0 && kv_tokens < context) {
         return mr_fail(err, MR_BAD_USAGE,
-                       "--kv-tokens is %d, but one job may need %d: raise it, or lower --ctx-size",
-                       options->kv_tokens, context);
+                       "--kv-tokens is %d, but one job may need %d: raise it, or lower --ctx-size", kv_tokens,
+                       context);
     }
-    if (context > arch->context_tokens) {
-        mr_log(MR_LOG_WARNING,
-               "--ctx-size is %d, but the model was trained for %d tokens: longer jobs may give nonsense",
-               context, arch->context_tokens);
+    if (context <= arch->context_tokens) return true;
+    if (arch->traits.positions == MR_POSITION_TABLE) {
+        return mr_fail(err, MR_BAD_USAGE, "--ctx-size is %d, but the model has only %d positions: lower it",
+                       context, arch->context_tokens);
     }
-    runtime->limits = (mr_stage_limits){.max_rows = or_default(options->batch_rows, MR_DEFAULT_BATCH_ROWS),
-                                        .max_outputs = or_default(options->parallel, MR_DEFAULT_PARALLEL),
-                                        .context_tokens = context,
-                                        .kv_types = options->kv_types};
-    runtime->kv_token_bytes = mr_kv_token_bytes(arch, arch->n_layers, options->kv_types);
+    mr_log(MR_LOG_WARNING,
+           "--ctx-size is %d, but the model was trained for %d tokens: longer jobs may give nonsense",
+           context, arch->context_tokens);
     return true;
+}
+
+bool mr_runtime_settle(mr_arch *arch, const mr_engine_options *options, mr_stage_limits *limits,
+                       mr_error *err) {
+    if (options->pooling) arch->pooling = options->pooling;
+    if (arch->traits.is_encoder && !arch->pooling) {
+        return mr_fail(err, MR_BAD_USAGE,
+                       "the model gives embeddings, but does not say how to pool them: "
+                       "give --pooling mean, or cls");
+    }
+    int context = or_default(options->context_tokens, default_context(arch));
+    int rows = or_default(options->batch_rows, MR_DEFAULT_BATCH_ROWS);
+    *limits = (mr_stage_limits){.max_rows = arch->traits.is_encoder ? MR_MAX(rows, context) : rows,
+                                .max_outputs = or_default(options->parallel, MR_DEFAULT_PARALLEL),
+                                .context_tokens = context,
+                                .kv_types = options->kv_types};
+    return check_context(arch, context, options->kv_tokens, err);
 }
 
 static bool read_model(mr_runtime *runtime, const mr_gguf *gguf, mr_arch *arch, mr_error *err) {
@@ -59,7 +77,9 @@ static bool read_model(mr_runtime *runtime, const mr_gguf *gguf, mr_arch *arch, 
 static bool load(mr_runtime *runtime, const mr_gguf *gguf, const mr_engine_options *options, mr_error *err) {
     mr_arch arch;
     if (!read_model(runtime, gguf, &arch, err)) return mr_fail_in(err, "%s", options->model_path);
-    if (!settle_limits(runtime, &arch, options, err)) return false;
+    if (!mr_prompter_configure(runtime->prompter, &options->chat, err)) return false;
+    if (!mr_runtime_settle(&arch, options, &runtime->limits, err)) return false;
+    runtime->kv_token_bytes = mr_kv_token_bytes(&arch, arch.n_layers, options->kv_types);
     runtime->weights = mr_model_weights_load(gguf, &arch, 0, arch.n_layers, runtime->pool, err);
     if (!runtime->weights) return mr_fail_in(err, "%s", options->model_path);
 

@@ -22,5 +22,9 @@ typedef struct {
 mr_runtime *mr_runtime_create(const mr_engine_options *options, mr_error *err);
 void mr_runtime_destroy(mr_runtime *runtime);
 
+/* Gives each option its default, and checks them against the model. Only `arch`'s pooling may change. */
+bool mr_runtime_settle(mr_arch *arch, const mr_engine_options *options, mr_stage_limits *limits,
+                       mr_error *err);
+
 /* The second half of mr_engine_create. The engine takes the runtime, even if it fails to start. */
 mr_engine *mr_engine_start(mr_runtime *runtime, mr_error *err);

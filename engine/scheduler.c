@@ -109,7 +109,7 @@ static void add_span(mr_scheduler *scheduler, mr_sequence *sequence) {
     mr_step *step = &scheduler->plan.step;
     int first = sequence->n_computed,
         n_rows = MR_MIN(sequence->n_tokens - first, scheduler->limits.max_rows - step->n_rows);
-    int end = first + n_rows, n_outputs = end == sequence->n_tokens;
+    int end = first + n_rows, n_outputs = sequence->every_row ? n_rows : end == sequence->n_tokens;
     scheduler->plan.sequences[step->n_spans] = sequence;
     scheduler->spans[step->n_spans++] = (mr_span){first, n_rows, n_outputs, step->n_pages};
     memcpy(scheduler->tokens + step->n_rows, sequence->tokens + first, (size_t)n_rows * sizeof(int32_t));
@@ -117,7 +117,7 @@ static void add_span(mr_scheduler *scheduler, mr_sequence *sequence) {
     step->n_rows += n_rows;
     step->n_outputs += n_outputs;
     step->n_pages += pages_for(end);
-    for (int i = first / MR_PAGE_TOKENS; i < end / MR_PAGE_TOKENS; i++) {
+    for (int i = first / MR_PAGE_TOKENS; !sequence->every_row && i < end / MR_PAGE_TOKENS; i++) {
         mr_pages_publish(scheduler->pages, sequence->pages[i], i ? sequence->pages[i - 1] : MR_NO_PAGE,
                          sequence->tokens + (size_t)i * MR_PAGE_TOKENS);
     }
@@ -126,6 +126,7 @@ static void add_span(mr_scheduler *scheduler, mr_sequence *sequence) {
 
 /* Fills a waiting sequence's page table from the cache. Its last token is left, to give logits. */
 static int match(const mr_scheduler *scheduler, const mr_sequence *sequence) {
+    if (sequence->every_row) return 0;
     return mr_pages_match(scheduler->pages, sequence->tokens, (sequence->n_tokens - 1) / MR_PAGE_TOKENS,
                           sequence->pages);
 }
@@ -146,6 +147,8 @@ static int choose(const mr_scheduler *scheduler) {
 
 /* Leaves a page for each running sequence that may grow, so that a newcomer is seldom preempted at once. */
 static bool fits(const mr_scheduler *scheduler, const mr_sequence *sequence, int n_cached) {
+    if (sequence->whole && scheduler->plan.step.n_rows + sequence->n_tokens > scheduler->limits.max_rows)
+        return false;
     int needed = pages_for(sequence->n_tokens);
     for (int i = 0; i < n_cached; i++) needed -= mr_pages_is_held(scheduler->pages, sequence->pages[i]);
     int available = mr_pages_available(scheduler->pages);

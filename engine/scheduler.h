@@ -12,6 +12,8 @@ typedef struct {
     int32_t *tokens;
     int n_tokens;
     int max_tokens; /* the most that it will ever have: no more than the context */
+    bool every_row; /* each token is an output, so none can come from the cache */
+    bool whole;     /* all its tokens go in one step, which has room for them; needs every_row */
 
     /* The scheduler's, and zero at first. */
     int32_t *pages;

@@ -16,11 +16,12 @@
 #define MR_PAGE_TOKENS 32
 
 /* Consecutive tokens of one sequence. Each is a row of the step, and the spans' rows follow each other.
- * A span may read positions that an earlier span of the same step writes. */
+ * A span may read positions that an earlier span of the same step writes. For an encoder, whose rows see
+ * each other, a span is a whole text and each of its rows is an output. */
 typedef struct {
     int32_t first_position;
     int32_t n_rows;
-    int32_t n_outputs;  /* how many of its last rows need logits */
+    int32_t n_outputs;  /* how many of its last rows are wanted of the last stage */
     int32_t page_table; /* where its pages start in the step's, from position 0 */
 } mr_span;
 
@@ -41,7 +42,8 @@ typedef struct {
 
 /* What no step of a stage will exceed, and what its pages hold. */
 typedef struct {
-    int max_rows, max_outputs;
+    int max_rows;
+    int max_outputs; /* rows of logits: in a model that pools, any row may be an output */
     int context_tokens;
     int n_pages;
     mr_kv_types kv_types;
@@ -56,7 +58,8 @@ typedef struct mr_stage mr_stage;
 
 struct mr_stage {
     /* `in` is the previous stage's result, or NULL for the first stage. Returns [n_rows][width] hidden
-     * values or, from the last stage, [n_outputs] rows of logits, valid until the next step.
+     * values or, from the last stage, [n_outputs] rows of logits, valid until the next step. In a model
+     * that pools, those rows are normed hidden values, [width], and the caller pools them.
      * After a failure, which only a stage on another machine or device can have, its KV is lost. */
     const float *(*run)(mr_stage *stage, const mr_step *step, const float *in, mr_error *err);
     void (*destroy)(mr_stage *stage);

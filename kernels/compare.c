@@ -101,7 +101,17 @@ bool mr_kernels_compare_product(const mr_kernels *kernels, mr_type type, mr_tria
     return same;
 }
 
-typedef enum { RMS_NORM, SILU_GATE, MAX, EXP_SUM, TO_F16, ROW_KERNELS } row_kernel;
+typedef enum {
+    RMS_NORM,
+    LAYER_NORM,
+    SILU_GATE,
+    GELU_GATE,
+    GELU,
+    MAX,
+    EXP_SUM,
+    TO_F16,
+    ROW_KERNELS
+} row_kernel;
 
 /* `out` has n + 1 places: the last is for a value that the kernel returns. */
 static void run_row_kernel(const mr_kernels *kernels, row_kernel which, const float *x, const float *y, int n,
@@ -110,6 +120,9 @@ static void run_row_kernel(const mr_kernels *kernels, row_kernel which, const fl
     out[n] = 0;
     switch (which) {
     case RMS_NORM: kernels->rms_norm(out, x, y, n, 1e-5F); break;
+    case LAYER_NORM: kernels->layer_norm(out, out, y, x, n, 1e-5F); break;
+    case GELU_GATE: kernels->gelu(MR_GELU_FORM_TANH, out, y, n); break;
+    case GELU: kernels->gelu(MR_GELU_FORM_ERF, out, NULL, n); break;
     case SILU_GATE: kernels->silu_gate(out, y, n); break;
     case MAX: out[n] = kernels->max(x, n); break;
     case EXP_SUM: out[n] = kernels->exp_sum(out, x, n, 0.25F, 1.5F); break;
@@ -133,7 +146,8 @@ static bool widens_alike(const mr_kernels *kernels, const float *x, int n) {
 }
 
 const char *mr_kernels_compare_rows(const mr_kernels *kernels, const float *x, const float *y, int n) {
-    static const char *const names[] = {"rms_norm", "silu_gate", "max", "exp_sum", "to_f16"};
+    static const char *const names[] = {"rms_norm", "layer_norm", "silu_gate", "gelu, gated",
+                                        "gelu",     "max",        "exp_sum",   "to_f16"};
     size_t size = (size_t)n + 1;
     float *out = mr_alloc(2 * size, sizeof *out);
     const char *different = widens_alike(kernels, x, n) ? NULL : "widen";

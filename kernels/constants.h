@@ -20,6 +20,16 @@
 /* The Taylor series, highest power first: within 2e-7 for arguments up to ln 2 / 2. */
 #define MR_EXP_TERMS 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F
 
+/* gelu(x) = x / (1 + exp(x * p(x * x))). Each mr_gelu_form's p, highest power first: the first is the tanh
+ * form rewritten, and the second a fit that keeps within 4e-6 of the true GELU. p's argument stops at
+ * MR_GELU_SQUARE_HIGH, where the factor of x is within 1e-9 of 0 or 1. */
+enum { MR_GELU_TERMS = 5 };
+#define MR_GELU_SQUARE_HIGH 36.0F
+static const float mr_gelu_terms[][MR_GELU_TERMS] = {
+    {0, 0, 0, -0.0713548163F, -1.59576912F},
+    {-2.22507151e-06F, 6.09309536e-05F, 0.000250971352F, -0.0729398951F, -1.59565508F},
+};
+
 #define MR_F16_MAX 65504.0F
 
 static inline float mr_sum_partials(float partials[MR_PARTIALS]) {

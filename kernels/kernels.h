@@ -35,6 +35,9 @@ typedef struct {
     bool resume; /* the chains go on from `out` rather than from zero */
 } mr_float_product;
 
+/* GELU as GPT-2 and Gemma approximate it, and as BERT defines it. */
+typedef enum { MR_GELU_FORM_TANH, MR_GELU_FORM_ERF } mr_gelu_form;
+
 typedef struct {
     const char *name;
 
@@ -43,9 +46,14 @@ typedef struct {
     void (*multiply_quantized)(const mr_quantized_product *product);
     void (*multiply_floats)(const mr_float_product *product);
 
+    /* In both norms, `out` may be `x`. */
     void (*rms_norm)(float *out, const float *x, const float *weight, int n, float epsilon);
+    void (*layer_norm)(float *out, const float *x, const float *weight, const float *bias, int n,
+                       float epsilon);
     /* gate = silu(gate) * up */
     void (*silu_gate)(float *gate, const float *up, int n);
+    /* x = gelu(x), times `up` unless that is NULL. */
+    void (*gelu)(mr_gelu_form form, float *x, const float *up, int n);
     /* Passes over NaNs, so it is -infinity if there is nothing else. */
     float (*max)(const float *x, int n);
     /* out = exp((x - shift) * scale), and returns their sum. Exactly 0 for a NaN, or below MR_EXP_LOW. */

@@ -1,4 +1,4 @@
-/* Which tensor of a Hugging Face Llama model becomes which tensor of the GGUF file. */
+/* Which tensor of a Hugging Face model becomes which tensor of the GGUF file, and how it changes. */
 #pragma once
 
 #include "engine/model/hf_config.h"

@@ -1,208 +1,214 @@
+/* Which tensors an architecture has, under llama.cpp's names, and where each goes. */
 #include "engine/model/weights.h"
 
-#include <stdatomic.h>
-#include <string.h>
+#include <stdio.h>
 
 #include "base/alloc.h"
-#include "base/hash.h"
+#include "engine/model/loader.h"
 
-enum { TASK_BYTES = 1 << 20 };
-
-/* A tensor that this run of layers needs: a matrix or a vector. */
-typedef struct {
-    const mr_gguf_tensor *tensor;
-    mr_matrix *matrix;
-    const float **vector;
-    bool hashed;
-    size_t offset; /* in the weights' memory */
-} entry;
+enum { NO_LAYER = -1, NAME_BYTES = 64 };
 
 typedef struct {
     const mr_gguf *gguf;
     mr_model_weights *weights;
+    mr_loader *loader;
     bool *known; /* for each tensor of the file */
-    entry *entries;
-    size_t n_entries, capacity;
-    size_t largest_panel_bytes; /* as the file has it */
+    bool held;   /* by this run of layers: else the tensors at hand are only checked */
     mr_error *err;
+} survey;
 
-    const entry *current;
-    int task_panels;
-    uint8_t *buffers; /* a panel for each thread */
-    atomic_uint_fast64_t hash;
-    atomic_bool failed;
-} loader;
+typedef struct {
+    int layer;
+    const char *name;
+} module;
 
-typedef enum { NEEDED, OPTIONAL } presence;
+typedef struct {
+    char text[NAME_BYTES];
+} tensor_name;
 
-/* Frees `name`. Without a target in `wanted`, the tensor is only checked: another stage holds it. */
-static bool expect(loader *load, char *name, presence need, int columns, int rows, entry wanted) {
-    const mr_gguf_tensor *tensor = mr_gguf_tensor_find(load->gguf, name);
-    bool ok =
-        tensor || need == OPTIONAL || mr_fail(load->err, MR_BAD_INPUT, "the tensor %s is missing", name);
-    free(name);
-    if (!tensor) return ok;
+static tensor_name name_of(module in, const char *kind) {
+    tensor_name name;
+    if (in.layer == NO_LAYER) {
+        (void)snprintf(name.text, sizeof name.text, "%s.%s", in.name, kind);
+    } else {
+        (void)snprintf(name.text, sizeof name.text, "blk.%d.%s.%s", in.layer, in.name, kind);
+    }
+    return name;
+}
+
+static const mr_gguf_tensor *find(const survey *s, module in, const char *kind) {
+    tensor_name name = name_of(in, kind);
+    return mr_gguf_tensor_find(s->gguf, name.text);
+}
+
+/* The tensor must be `rows` by `columns`, and `part` says which of it goes where. */
+static bool expect(const survey *s, tensor_name name, int rows, int columns, mr_part part) {
+    const mr_gguf_tensor *tensor = part.tensor = mr_gguf_tensor_find(s->gguf, name.text);
+    if (!tensor) return mr_fail(s->err, MR_BAD_INPUT, "the tensor %s is missing", name.text);
     if (tensor->columns != columns || tensor->rows != rows) {
-        return mr_fail(load->err, MR_BAD_INPUT,
+        return mr_fail(s->err, MR_BAD_INPUT,
                        "the tensor %s is %lld by %lld, but the model's settings make it %d by %d",
                        tensor->name, (long long)tensor->rows, (long long)tensor->columns, rows, columns);
     }
-    if (wanted.vector && mr_layout_of(tensor->type).bits) {
-        return mr_fail(load->err, MR_BAD_INPUT, "the tensor %s is quantized, but a vector must be floats",
-                       tensor->name);
-    }
-    load->known[tensor - mr_gguf_tensor_at(load->gguf, 0)] = true;
-    if (!wanted.matrix && !wanted.vector) return true;
-
-    size_t bytes = MR_ROUND_UP((size_t)columns, MR_PANEL) * sizeof(float);
-    if (wanted.matrix) {
-        *wanted.matrix = mr_matrix_shape(tensor->type, columns, rows);
-        bytes = mr_matrix_bytes(wanted.matrix);
-    }
-    size_t panel_bytes = mr_type_row_bytes(tensor->type, (size_t)columns) * (wanted.matrix ? MR_PANEL : 1);
-    load->largest_panel_bytes = MR_MAX(load->largest_panel_bytes, MR_ROUND_UP(panel_bytes, MR_CACHE_LINE));
-    wanted.tensor = tensor;
-    wanted.offset = load->weights->memory_bytes;
-    load->weights->memory_bytes += MR_ROUND_UP(bytes, MR_CACHE_LINE);
-    load->entries = mr_grow(load->entries, &load->capacity, load->n_entries + 1, sizeof wanted);
-    load->entries[load->n_entries++] = wanted;
+    if (part.floats && mr_layout_of(tensor->type).bits)
+        return mr_fail(s->err, MR_BAD_INPUT, "the tensor %s is quantized, but must be floats", tensor->name);
+    s->known[tensor - mr_gguf_tensor_at(s->gguf, 0)] = true;
+    if (s->held) mr_loader_add(s->loader, part);
     return true;
 }
 
-static entry vector_if(bool held, const float **vector) {
-    return (entry){.vector = held ? vector : NULL, .hashed = true};
+static mr_part values(int first, int count, const float **floats) {
+    return (mr_part){.first_row = first, .n_rows = count, .row_values = 1, .floats = floats};
 }
 
-static entry matrix_if(bool held, mr_linear *linear) {
-    return (entry){.matrix = held ? &linear->matrix : NULL, .hashed = true};
+static bool expect_norm(const survey *s, module in, int size, mr_norm *norm) {
+    return expect(s, name_of(in, "weight"), 1, size, values(0, size, &norm->weight)) &&
+           (!s->weights->arch.traits.layer_norms ||
+            expect(s, name_of(in, "bias"), 1, size, values(0, size, &norm->bias)));
 }
 
-static bool expect_layer(loader *load, int index) {
-    const mr_model_weights *weights = load->weights;
-    const mr_arch *arch = &weights->arch;
-    bool held = index >= weights->first_layer && index < weights->first_layer + weights->n_layers;
-    mr_layer *layer = &weights->layers[held ? index - weights->first_layer : 0];
-    int width = arch->width, q_width = arch->n_heads * arch->head_size,
-        kv_width = arch->n_kv_heads * arch->head_size;
-    const struct {
-        const char *name;
-        int depth, n_columns;
-        mr_linear *linear;
-    } linears[] = {
-        {"attn_q", width, q_width, &layer->query},
-        {"attn_k", width, kv_width, &layer->key},
-        {"attn_v", width, kv_width, &layer->value},
-        {"attn_output", q_width, width, &layer->attention_out},
-        {"ffn_gate", width, arch->ffn_width, &layer->gate},
-        {"ffn_up", width, arch->ffn_width, &layer->up},
-        {"ffn_down", arch->ffn_width, width, &layer->down},
-    };
-    for (size_t i = 0; i < MR_COUNT(linears); i++) {
-        if (!expect(load, mr_sprintf("blk.%d.%s.weight", index, linears[i].name), NEEDED, linears[i].depth,
-                    linears[i].n_columns, matrix_if(held, linears[i].linear)) ||
-            !expect(load, mr_sprintf("blk.%d.%s.bias", index, linears[i].name), OPTIONAL,
-                    linears[i].n_columns, 1, vector_if(held, &linears[i].linear->bias))) {
+typedef struct {
+    const char *name; /* where it is a tensor of its own */
+    int n_columns;
+    mr_linear *linear;
+} projection;
+
+/* Projections of one input: a tensor each or, if in.name is given, one after another in that tensor. */
+static bool expect_linears(const survey *s, module in, int depth, const projection *all, int count) {
+    int total = 0;
+    for (int i = 0; i < count; i++) total += all[i].n_columns;
+    for (int i = 0, first = 0; i < count; i++) {
+        const module own = {in.layer, in.name ? in.name : all[i].name};
+        const int n = all[i].n_columns, rows = in.name ? total : n;
+        const mr_part part = {NULL, first, n, depth, .matrix = &all[i].linear->matrix};
+        if (!expect(s, name_of(own, "weight"), rows, depth, part) ||
+            (find(s, own, "bias") &&
+             !expect(s, name_of(own, "bias"), 1, rows, values(first, n, &all[i].linear->bias)))) {
             return false;
         }
+        if (in.name) first += n;
     }
-    return expect(load, mr_sprintf("blk.%d.attn_norm.weight", index), NEEDED, width, 1,
-                  vector_if(held, &layer->attention_norm)) &&
-           expect(load, mr_sprintf("blk.%d.ffn_norm.weight", index), NEEDED, width, 1,
-                  vector_if(held, &layer->ffn_norm));
+    return true;
 }
 
-static bool expect_model(loader *load, bool tied) {
-    mr_model_weights *weights = load->weights;
+static bool expect_matrices(const survey *s, int index, mr_layer *layer) {
+    const mr_arch *arch = &s->weights->arch;
+    const int width = arch->width, ffn_width = arch->ffn_width;
+    const int q_width = arch->n_heads * arch->head_size, kv_width = arch->n_kv_heads * arch->head_size;
+    const projection qkv[] = {{"attn_q", q_width, &layer->query},
+                              {"attn_k", kv_width, &layer->key},
+                              {"attn_v", kv_width, &layer->value}};
+    const projection gate_up[] = {{"ffn_gate", ffn_width, &layer->gate}, {"ffn_up", ffn_width, &layer->up}};
+    const module apart = {index, NULL}, fused_qkv = {index, "attn_qkv"}, fused_up = {index, "ffn_up"};
+    const int skipped = arch->traits.ungated;
+    return expect_linears(s, find(s, fused_qkv, "weight") ? fused_qkv : apart, width, qkv, 3) &&
+           expect_linears(s, apart, q_width, &(projection){"attn_output", width, &layer->attention_out}, 1) &&
+           expect_linears(s, arch->traits.fused_gate ? fused_up : apart, width, gate_up + skipped,
+                          2 - skipped) &&
+           expect_linears(s, apart, ffn_width, &(projection){"ffn_down", width, &layer->down}, 1);
+}
+
+/* The norm before a layer, or before the output. An encoder's file names it after what it follows. */
+static module norm_before(const mr_arch *arch, int index) {
+    if (arch->traits.is_encoder)
+        return index == 0 ? (module){NO_LAYER, "token_embd_norm"} : (module){index - 1, "layer_output_norm"};
+    return index == arch->n_layers ? (module){NO_LAYER, "output_norm"} : (module){index, "attn_norm"};
+}
+
+static bool expect_norms(const survey *s, int index, mr_layer *layer) {
+    const mr_arch *arch = &s->weights->arch;
+    const mr_traits *traits = &arch->traits;
+    const struct {
+        module in;
+        mr_norm *norm;
+        int size;
+        bool exists;
+    } norms[] = {
+        {norm_before(arch, index), &layer->attention_norm, arch->width, true},
+        {{index, traits->is_encoder ? "attn_output_norm" : "ffn_norm"}, &layer->ffn_norm, arch->width, true},
+        {{index, "attn_q_norm"}, &layer->query_norm, arch->head_size, traits->head_norms},
+        {{index, "attn_k_norm"}, &layer->key_norm, arch->head_size, traits->head_norms},
+        {{index, "post_attention_norm"}, &layer->attention_out_norm, arch->width, traits->branch_norms},
+        {{index, "post_ffw_norm"}, &layer->ffn_out_norm, arch->width, traits->branch_norms},
+    };
+    for (size_t i = 0; i < MR_COUNT(norms); i++) {
+        if (norms[i].exists && !expect_norm(s, norms[i].in, norms[i].size, norms[i].norm)) return false;
+    }
+    return true;
+}
+
+static bool expect_layers(survey *s) {
+    const mr_model_weights *weights = s->weights;
+    for (int i = 0; i < weights->arch.n_layers; i++) {
+        s->held = i >= weights->first_layer && i < weights->first_layer + weights->n_layers;
+        mr_layer *layer = &weights->layers[s->held ? i - weights->first_layer : 0];
+        if (!expect_matrices(s, i, layer) || !expect_norms(s, i, layer)) return false;
+    }
+    return true;
+}
+
+static bool expect_position_tables(survey *s) {
+    mr_model_weights *weights = s->weights;
+    const int width = weights->arch.width, n_positions = weights->arch.context_tokens;
+    const module types = {NO_LAYER, "token_types"};
+    const mr_gguf_tensor *type_table = weights->arch.traits.is_encoder ? find(s, types, "weight") : NULL;
+    s->held = weights->first_layer == 0;
+    return expect(s, (tensor_name){"position_embd.weight"}, n_positions, width,
+                  (mr_part){NULL, 0, n_positions, width, .floats = &weights->positions}) &&
+           (!type_table || expect(s, name_of(types, "weight"), (int)MR_MAX(type_table->rows, 1), width,
+                                  values(0, width, &weights->token_type)));
+}
+
+/* Every stage holds them, and the first hashes them. */
+static bool expect_divisors(survey *s, const char *name, const float **divisors) {
+    const int n_pairs = s->weights->arch.rope.size / 2;
+    mr_part part = values(0, n_pairs, divisors);
+    part.unhashed = s->weights->first_layer > 0;
+    s->held = true;
+    return expect(s, name_of((module){NO_LAYER, name}, "weight"), 1, n_pairs, part);
+}
+
+static bool expect_positions(survey *s) {
+    mr_model_weights *weights = s->weights;
+    if (weights->arch.traits.positions == MR_POSITION_TABLE) return expect_position_tables(s);
+    if (weights->arch.rope.has_long) {
+        return expect_divisors(s, "rope_factors_short", &weights->rope_divisors) &&
+               expect_divisors(s, "rope_factors_long", &weights->long_divisors);
+    }
+    return !mr_gguf_tensor_find(s->gguf, "rope_freqs.weight") ||
+           expect_divisors(s, "rope_freqs", &weights->rope_divisors);
+}
+
+static bool expect_ends(survey *s, bool tied) {
+    mr_model_weights *weights = s->weights;
     const mr_arch *arch = &weights->arch;
-    bool first = weights->first_layer == 0, last = mr_model_weights_are_last(weights);
-    entry embeddings = matrix_if(first || (last && tied), &weights->embeddings);
-    entry divisors = vector_if(true, &weights->rope_divisors);
-    embeddings.hashed = divisors.hashed = first; /* several stages may hold these */
-    if (!expect(load, mr_strdup("token_embd.weight"), NEEDED, arch->width, arch->vocab_size, embeddings) ||
-        !expect(load, mr_strdup("rope_freqs.weight"), OPTIONAL, arch->rope_size / 2, 1, divisors) ||
-        !expect(load, mr_strdup("output_norm.weight"), NEEDED, arch->width, 1,
-                vector_if(last, &weights->output_norm)) ||
-        !expect(load, mr_strdup("output.weight"), OPTIONAL, arch->width, arch->vocab_size,
-                matrix_if(last, &weights->output))) {
-        return false;
-    }
-    for (int i = 0; i < arch->n_layers; i++) {
-        if (!expect_layer(load, i)) return false;
-    }
-    for (size_t i = 0; i < mr_gguf_tensor_count(load->gguf); i++) {
-        if (load->known[i]) continue;
-        return mr_fail(load->err, MR_BAD_INPUT,
+    const bool first = weights->first_layer == 0, last = mr_model_weights_are_last(weights);
+    const bool gives_logits = last && !arch->pooling;
+    s->held = first || (gives_logits && tied);
+    mr_part part = {NULL, 0, arch->vocab_size, arch->width, &weights->embeddings.matrix, .unhashed = !first};
+    if (!expect(s, (tensor_name){"token_embd.weight"}, arch->vocab_size, arch->width, part)) return false;
+    s->held = last;
+    if (!expect_norm(s, norm_before(arch, arch->n_layers), arch->width, &weights->output_norm)) return false;
+    s->held = gives_logits;
+    return tied || expect_linears(s, (module){NO_LAYER, NULL}, arch->width,
+                                  &(projection){"output", arch->vocab_size, &weights->output}, 1);
+}
+
+static bool check_all_known(const survey *s) {
+    for (size_t i = 0; i < mr_gguf_tensor_count(s->gguf); i++) {
+        if (s->known[i]) continue;
+        return mr_fail(s->err, MR_BAD_INPUT,
                        "the tensor %s is no part of the %s architecture as millrace knows it",
-                       mr_gguf_tensor_at(load->gguf, i)->name, arch->name);
+                       mr_gguf_tensor_at(s->gguf, i)->name, s->weights->arch.name);
     }
     return true;
 }
 
-/* Reads up to a panel of rows, and adds them to the hash, in a way that does not depend on the order. */
-static bool read_panel(loader *load, int panel, uint8_t *rows) {
-    const mr_gguf_tensor *tensor = load->current->tensor;
-    size_t full = MR_PANEL * mr_type_row_bytes(tensor->type, (size_t)tensor->columns),
-           offset = (size_t)panel * full;
-    size_t size = MR_MIN(full, tensor->bytes - offset);
-    mr_error err;
-    bool ok =
-        mr_gguf_read(load->gguf, tensor, offset, size, rows, &err) &&
-        (mr_type_is_finite(tensor->type, rows, size) ||
-         mr_fail(&err, MR_BAD_INPUT,
-                 "the tensor %s holds values that are not finite numbers: fetch or convert the model again",
-                 tensor->name));
-    if (!ok) {
-        if (!atomic_exchange(&load->failed, true)) *load->err = err;
-        return false;
-    }
-    uint64_t seed = mr_hash(mr_hash_mix(tensor->type, (uint64_t)panel), tensor->name, strlen(tensor->name));
-    if (load->current->hashed) atomic_fetch_add(&load->hash, mr_hash(seed, rows, size));
-    if (load->current->matrix) memset(rows + size, 0, full - size);
-    return true;
-}
-
-static void pack_panels(void *context, int task, int thread) {
-    loader *load = context;
-    const mr_matrix *matrix = load->current->matrix;
-    uint8_t *rows = load->buffers + (size_t)thread * load->largest_panel_bytes;
-    int end = MR_MIN((task + 1) * load->task_panels, mr_matrix_panels(matrix));
-    for (int panel = task * load->task_panels; panel < end && read_panel(load, panel, rows); panel++) {
-        mr_matrix_pack(matrix, panel, rows);
-    }
-}
-
-static void load_entry(loader *load, const entry *next, mr_pool *pool) {
-    void *memory = load->weights->memory + next->offset;
-    load->current = next;
-    if (next->matrix) {
-        next->matrix->data = memory;
-        load->task_panels = (int)MR_CEIL_DIV(TASK_BYTES, next->matrix->panel_bytes);
-        mr_pool_run(pool, MR_CEIL_DIV(mr_matrix_panels(next->matrix), load->task_panels), pack_panels, load);
-    } else if (read_panel(load, 0, load->buffers)) {
-        float *values = memory;
-        for (size_t i = 0; i < (size_t)next->tensor->columns; i++)
-            values[i] = mr_float_at(next->tensor->type, load->buffers, i);
-        *next->vector = values;
-    }
-}
-
-static bool load_entries(loader *load, mr_pool *pool) {
-    mr_model_weights *weights = load->weights;
-    size_t buffer_bytes = (size_t)mr_pool_size(pool) * load->largest_panel_bytes;
-    weights->memory = mr_map(weights->memory_bytes, "the weights", load->err);
-    load->buffers = weights->memory ? mr_map(buffer_bytes, "reading the weights", load->err) : NULL;
-    if (!load->buffers) return false;
-    for (size_t i = 0; i < load->n_entries && !load->failed; i++) load_entry(load, &load->entries[i], pool);
-    mr_unmap(load->buffers, buffer_bytes);
-    weights->hash = load->hash;
-    return !load->failed;
-}
-
-static bool check_divisors(const mr_model_weights *weights, mr_error *err) {
-    for (int i = 0; weights->rope_divisors && i < weights->arch.rope_size / 2; i++) {
-        if (weights->rope_divisors[i] >= 0.01F) continue;
-        return mr_fail(err, MR_BAD_INPUT, "rope_freqs.weight holds %g, which is no divisor",
-                       weights->rope_divisors[i]);
+static bool check_divisors(const float *divisors, int count, mr_error *err) {
+    for (int i = 0; divisors && i < count; i++) {
+        if (divisors[i] >= 0.01F) continue;
+        return mr_fail(err, MR_BAD_INPUT, "a tensor of RoPE's factors holds %g, which is no divisor",
+                       divisors[i]);
     }
     return true;
 }
@@ -212,12 +218,20 @@ mr_model_weights *mr_model_weights_load(const mr_gguf *gguf, const mr_arch *arch
     mr_model_weights *weights = mr_alloc(1, sizeof *weights);
     *weights = (mr_model_weights){*arch, first_layer, n_layers,
                                   .layers = mr_alloc((size_t)n_layers, sizeof(mr_layer))};
-    loader load = {gguf, weights, mr_alloc(mr_gguf_tensor_count(gguf), sizeof(bool)), .err = err};
-    bool tied = !mr_gguf_tensor_find(gguf, "output.weight");
-    bool ok = expect_model(&load, tied) && load_entries(&load, pool) && check_divisors(weights, err);
-    if (tied) weights->output = weights->embeddings;
-    free(load.known);
-    free(load.entries);
+    survey s = {gguf, weights, mr_loader_create(gguf), mr_alloc(mr_gguf_tensor_count(gguf), sizeof(bool)),
+                .err = err};
+    const bool tied = !mr_gguf_tensor_find(gguf, "output.weight");
+    mr_loaded loaded = {0};
+    bool ok = expect_ends(&s, tied) && expect_positions(&s) && expect_layers(&s) && check_all_known(&s) &&
+              mr_loader_run(s.loader, pool, &loaded, err) &&
+              check_divisors(weights->rope_divisors, arch->rope.size / 2, err) &&
+              check_divisors(weights->long_divisors, arch->rope.size / 2, err);
+    weights->memory = loaded.memory;
+    weights->memory_bytes = loaded.bytes;
+    weights->hash = loaded.hash;
+    if (tied && !arch->pooling) weights->output = weights->embeddings;
+    free(s.known);
+    mr_loader_destroy(s.loader);
     if (ok) return weights;
     mr_model_weights_destroy(weights);
     return NULL;

@@ -1,5 +1,4 @@
-/* The weights of a run of layers, packed for the kernels. They are read from the file a panel at a time,
- * so memory holds them once. */
+/* The weights of a run of layers, packed for the kernels. What an architecture lacks is NULL or empty. */
 #pragma once
 
 #include "base/pool.h"
@@ -11,8 +10,15 @@ typedef struct {
     const float *bias; /* NULL for none; padded to whole panels */
 } mr_linear;
 
+/* A layer norm if it has a bias, and else an RMS norm. */
 typedef struct {
-    const float *attention_norm, *ffn_norm;
+    const float *weight, *bias;
+} mr_norm;
+
+typedef struct {
+    mr_norm attention_norm, ffn_norm;         /* of each branch's input */
+    mr_norm attention_out_norm, ffn_out_norm; /* of its output */
+    mr_norm query_norm, key_norm;             /* of each head */
     mr_linear query, key, value, attention_out;
     mr_linear gate, up, down;
 } mr_layer;
@@ -20,11 +26,18 @@ typedef struct {
 typedef struct {
     mr_arch arch;
     int first_layer, n_layers;
-    mr_layer *layers;           /* from first_layer */
-    const float *rope_divisors; /* one for each pair, or NULL */
-    mr_linear embeddings;       /* with the model's first layer */
-    const float *output_norm;   /* with its last */
+    mr_layer *layers;                           /* from first_layer */
+    const float *rope_divisors, *long_divisors; /* one for each pair; see arch.rope.has_long */
+
+    /* With the model's first layer. */
+    mr_linear embeddings;
+    const float *positions;  /* [context_tokens][width] */
+    const float *token_type; /* [width]: the first, which every token of a single text has */
+
+    /* With its last. A model that pools has no use for `output`. */
+    mr_norm output_norm;
     mr_linear output;
+
     uint64_t hash; /* of the file's bytes; those of runs that cover a model add up to the model's */
     uint8_t *memory;
     size_t memory_bytes;

@@ -84,6 +84,17 @@ static void rms_norm(float *out, const float *x, const float *weight, int n, flo
     for (int i = 0; i < n; i++) out[i] = x[i] * scale * weight[i];
 }
 
+static void layer_norm(float *out, const float *x, const float *weight, const float *bias, int n,
+                       float epsilon) {
+    float sums[MR_PARTIALS] = {0}, squares[MR_PARTIALS] = {0};
+    for (int i = 0; i < n; i++) sums[i % MR_PARTIALS] += x[i];
+    float mean = mr_sum_partials(sums) / (float)n;
+    for (int i = 0; i < n; i++)
+        squares[i % MR_PARTIALS] = fmaf(x[i] - mean, x[i] - mean, squares[i % MR_PARTIALS]);
+    float scale = mr_inverse_rms(mr_sum_partials(squares), n, epsilon);
+    for (int i = 0; i < n; i++) out[i] = fmaf((x[i] - mean) * scale, weight[i], bias[i]);
+}
+
 /* exp x = 2^n exp r, where r = x - n ln 2. */
 static float exponential(float x) {
     static const float terms[] = {MR_EXP_TERMS};
@@ -98,6 +109,15 @@ static float exponential(float x) {
 
 static void silu_gate(float *gate, const float *up, int n) {
     for (int i = 0; i < n; i++) gate[i] = gate[i] / (1 + exponential(-gate[i])) * up[i];
+}
+
+static void gelu(mr_gelu_form form, float *x, const float *up, int n) {
+    for (int i = 0; i < n; i++) {
+        float square = MR_MIN(x[i] * x[i], MR_GELU_SQUARE_HIGH), sum = mr_gelu_terms[form][0];
+        for (int t = 1; t < MR_GELU_TERMS; t++) sum = fmaf(sum, square, mr_gelu_terms[form][t]);
+        x[i] = x[i] / (1 + exponential(x[i] * sum));
+        if (up) x[i] *= up[i];
+    }
 }
 
 static float maximum(const float *x, int n) {
@@ -141,6 +161,17 @@ static int64_t spin(int rounds) {
 }
 
 const mr_kernels mr_kernels_scalar = {
-    "scalar", quantize, multiply_quantized, multiply_floats, rms_norm, silu_gate, maximum, exp_sum, to_f16,
-    widen,    spin,
+    "scalar",
+    quantize,
+    multiply_quantized,
+    multiply_floats,
+    rms_norm,
+    layer_norm,
+    silu_gate,
+    gelu,
+    maximum,
+    exp_sum,
+    to_f16,
+    widen,
+    spin,
 };

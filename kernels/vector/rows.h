@@ -23,6 +23,24 @@ static void rms_norm(float *out, const float *x, const float *weight, int n, flo
     for (int i = 0; i < n; i += LANES) store(out + i, load(x + i) * scale * load(weight + i));
 }
 
+static void layer_norm(float *out, const float *x, const float *weight, const float *bias, int n,
+                       float epsilon) {
+    vfloat sums[PARTIAL_VECTORS] = {0}, squares[PARTIAL_VECTORS] = {0};
+    for (int i = 0; i < n; i += MR_PARTIALS) {
+        UNROLL for (int v = 0; v < PARTIAL_VECTORS; v++) sums[v] += load(&x[i + v * LANES]);
+    }
+    float mean = sum_partials(sums) / (float)n;
+    for (int i = 0; i < n; i += MR_PARTIALS) {
+        UNROLL for (int v = 0; v < PARTIAL_VECTORS; v++) {
+            vfloat centred = load(&x[i + v * LANES]) - mean;
+            squares[v] = fused(centred, centred, squares[v]);
+        }
+    }
+    float scale = mr_inverse_rms(sum_partials(squares), n, epsilon);
+    for (int i = 0; i < n; i += LANES)
+        store(out + i, fused((load(x + i) - mean) * scale, load(weight + i), load(bias + i)));
+}
+
 MR_INLINE vfloat exponential(vfloat x) {
     static const float terms[] = {MR_EXP_TERMS};
     vbits in_range = (vbits)(x >= MR_EXP_LOW);
@@ -38,6 +56,17 @@ static void silu_gate(float *gate, const float *up, int n) {
     for (int i = 0; i < n; i += LANES) {
         vfloat x = load(gate + i);
         store(gate + i, x / (1 + exponential(-x)) * load(up + i));
+    }
+}
+
+static void gelu(mr_gelu_form form, float *x, const float *up, int n) {
+    for (int i = 0; i < n; i += LANES) {
+        vfloat value = load(x + i), square = at_most(value * value, splat(MR_GELU_SQUARE_HIGH));
+        vfloat sum = splat(mr_gelu_terms[form][0]);
+        UNROLL for (int t = 1; t < MR_GELU_TERMS; t++) sum =
+            fused(sum, square, splat(mr_gelu_terms[form][t]));
+        value = value / (1 + exponential(value * sum));
+        store(x + i, up ? value * load(up + i) : value);
     }
 }
 

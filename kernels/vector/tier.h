@@ -7,6 +7,16 @@
 #include "kernels/vector/spin.h"
 
 #define DEFINE_TIER(name)                                                                                    \
-    const mr_kernels mr_kernels_##name = {                                                                   \
-        #name, quantize, multiply_quantized, multiply_floats, rms_norm, silu_gate, maximum, exp_sum, to_f16, \
-        widen, spin}
+    const mr_kernels mr_kernels_##name = {#name,                                                             \
+                                          quantize,                                                          \
+                                          multiply_quantized,                                                \
+                                          multiply_floats,                                                   \
+                                          rms_norm,                                                          \
+                                          layer_norm,                                                        \
+                                          silu_gate,                                                         \
+                                          gelu,                                                              \
+                                          maximum,                                                           \
+                                          exp_sum,                                                           \
+                                          to_f16,                                                            \
+                                          widen,                                                             \
+                                          spin}

@@ -218,7 +218,7 @@ def test_a_tokenizer_that_differs_at_all_is_refused_by_name(pull, folder, cause,
         ("config", {"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ("config", {"hidden_act": "gelu"}, "hidden_act"),
         ("config", {"quantization_config": {"bits": 4}}, "quantization_config"),
-        ("config", {"rope_scaling": {"rope_type": "yarn", "factor": 4}}, "yarn"),
+        ("config", {"rope_scaling": {"rope_type": "dynamic", "factor": 4}}, "dynamic"),
         ("config", {"rope_scaling": {"rope_type": "linear"}}, "factor must be"),
         ("config", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ("config", {"sliding_window": 64}, "sliding_window"),
@@ -283,7 +283,7 @@ def test_bytes_are_those_of_this_converter_version(pull, folder, request, host):
     path = pull(folder, "--quant", "q4_0", program=program if isinstance(program, list) else [program])
     assert (path.name[-8:], hashlib.sha256(path.read_bytes()).hexdigest()[:16]) == (
         "-v1.gguf",
-        "9ce403cd9b280d09",
+        "46ccf17b98d32701",
     )
 
 

@@ -62,6 +62,36 @@ static void exp_silu_and_the_norm_are_accurate(void **state) {
         assert_near(out[i], x[i] / (1 + exp(-(double)x[i])) * weights[i], 5e-7 * fabsf(out[i]));
 }
 
+static void both_forms_of_gelu_are_accurate(void **state) {
+    (void)state;
+    enum { N = 4096 };
+    static float x[N], up[N], exact[N], tanh_form[N];
+    for (int i = 0; i < N; i++) exact[i] = tanh_form[i] = x[i] = (float)(i - N / 2) / (i % 7 ? 256.0F : 0.5F);
+    mr_random_floats(1, up, N);
+    mr_kernels_scalar.gelu(MR_GELU_FORM_ERF, exact, NULL, N);
+    mr_kernels_scalar.gelu(MR_GELU_FORM_TANH, tanh_form, up, N);
+    for (int i = 0; i < N; i++) {
+        double v = x[i], inner = sqrt(2 / M_PI) * (v + 0.044715 * v * v * v);
+        assert_near(exact[i], v * erfc(-v / M_SQRT2) / 2, 4e-6);
+        assert_near(tanh_form[i], v * (1 + tanh(inner)) / 2 * up[i], 3e-7 * fmax(v, 1));
+    }
+}
+
+static void the_layer_norm_is_accurate_far_from_zero(void **state) {
+    (void)state;
+    enum { N = 384 };
+    float x[N], weights[N], biases[N], out[N];
+    mr_random_floats(1, x, N);
+    mr_random_floats(2, weights, N);
+    mr_random_floats(3, biases, N);
+    double mean = 0, variance = 0;
+    for (int i = 0; i < N; i++) mean += (double)(x[i] += 100) / N;
+    for (int i = 0; i < N; i++) variance += (x[i] - mean) * (x[i] - mean) / N;
+    mr_kernels_scalar.layer_norm(out, x, weights, biases, N, 0.01F);
+    for (int i = 0; i < N; i++)
+        assert_near(out[i], (x[i] - mean) / sqrt(variance + 0.01) * weights[i] + biases[i], 5e-5);
+}
+
 static mr_matrix pack_random(mr_type type, int depth, uint8_t *file) {
     mr_matrix matrix = mr_matrix_shape(type, depth, MR_PANEL);
     mr_random_weights(type, type, false, file, (size_t)depth * MR_PANEL);
@@ -127,6 +157,8 @@ int main(void) {
         cmocka_unit_test(elementary_functions_agree_with_libm),
         cmocka_unit_test(halves_round_trip_and_ties_go_to_even),
         cmocka_unit_test(exp_silu_and_the_norm_are_accurate),
+        cmocka_unit_test(both_forms_of_gelu_are_accurate),
+        cmocka_unit_test(the_layer_norm_is_accurate_far_from_zero),
         cmocka_unit_test(a_product_is_the_weights_times_the_quantized_row),
         cmocka_unit_test(sharing_an_exponent_keeps_large_scales_exact_and_small_ones_close),
     };

@@ -51,9 +51,28 @@ static inline void toy_tensor(toy_builder *toy, int layer, const char *part, mr_
     free(name);
 }
 
-static inline void toy_settings(toy_builder *toy) {
+static inline void toy_vocabulary(toy_builder *toy) {
     toy_vocab vocab;
     toy_init(&vocab, "gpt-2");
+    mr_gguf_put_string(toy->writer, "tokenizer.ggml.model", vocab.spec.model);
+    mr_gguf_put_string(toy->writer, "tokenizer.ggml.pre", vocab.spec.pre);
+    mr_gguf_put_strings(toy->writer, "tokenizer.ggml.tokens", vocab.tokens, N_TOKENS);
+    mr_gguf_put_strings(toy->writer, "tokenizer.ggml.merges", vocab.merges, MR_COUNT(vocab.merges));
+    mr_gguf_put_ints(toy->writer, "tokenizer.ggml.token_type", vocab.types, N_TOKENS);
+}
+
+static inline void toy_finish(toy_builder *toy, const char *path) {
+    mr_error err;
+    if (!mr_gguf_writer_start(toy->writer, path, &err) ||
+        !mr_gguf_writer_write(toy->writer, toy->data.data, toy->data.size, &err) ||
+        !mr_gguf_writer_finish(toy->writer, &err)) {
+        fail_msg("%s", err.message);
+    }
+    mr_gguf_writer_destroy(toy->writer);
+    mr_buf_free(&toy->data);
+}
+
+static inline void toy_settings(toy_builder *toy) {
     mr_gguf_put_string(toy->writer, "general.architecture",
                        mr_str_of(toy->flaws.architecture ? toy->flaws.architecture : "llama"));
     toy_number(toy, "llama.block_count", TOY_LAYERS);
@@ -65,11 +84,7 @@ static inline void toy_settings(toy_builder *toy) {
     toy_number(toy, "tokenizer.ggml.eos_token_id", EOS);
     if (toy->flaws.key) mr_gguf_put_u32(toy->writer, toy->flaws.key, toy->flaws.value);
     mr_gguf_put_f32(toy->writer, "llama.attention.layer_norm_rms_epsilon", 1e-5F);
-    mr_gguf_put_string(toy->writer, "tokenizer.ggml.model", vocab.spec.model);
-    mr_gguf_put_string(toy->writer, "tokenizer.ggml.pre", vocab.spec.pre);
-    mr_gguf_put_strings(toy->writer, "tokenizer.ggml.tokens", vocab.tokens, N_TOKENS);
-    mr_gguf_put_strings(toy->writer, "tokenizer.ggml.merges", vocab.merges, MR_COUNT(vocab.merges));
-    mr_gguf_put_ints(toy->writer, "tokenizer.ggml.token_type", vocab.types, N_TOKENS);
+    toy_vocabulary(toy);
 }
 
 static inline void write_toy_model(const char *path, toy_flaws flaws) {
@@ -93,14 +108,7 @@ static inline void write_toy_model(const char *path, toy_flaws flaws) {
         toy_tensor(&toy, i, "ffn_up.weight", narrow[i], TOY_WIDTH, TOY_FFN);
         toy_tensor(&toy, i, "ffn_down.weight", wide[i], TOY_FFN, TOY_WIDTH);
     }
-    mr_error err;
-    if (!mr_gguf_writer_start(toy.writer, path, &err) ||
-        !mr_gguf_writer_write(toy.writer, toy.data.data, toy.data.size, &err) ||
-        !mr_gguf_writer_finish(toy.writer, &err)) {
-        fail_msg("%s", err.message);
-    }
-    mr_gguf_writer_destroy(toy.writer);
-    mr_buf_free(&toy.data);
+    toy_finish(&toy, path);
 }
 
 /* A group's set-up: "toy.gguf" in a scratch folder. */
