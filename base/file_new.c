@@ -88,7 +88,8 @@ mr_new_file *mr_new_file_create_named(const char *path, mr_error *err) {
 bool mr_new_file_reserve(mr_new_file *file, uint64_t bytes, mr_error *err) {
     struct statvfs disk;
     int cause = 0;
-    if (fstatvfs(file->fd, &disk) == 0 && disk.f_blocks > 0 && (uint64_t)disk.f_bfree * disk.f_frsize < bytes) {
+    if (fstatvfs(file->fd, &disk) == 0 && disk.f_blocks > 0 &&
+        (uint64_t)disk.f_bfree * disk.f_frsize < bytes) {
         cause = ENOSPC;
     } else if (fallocate(file->fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)bytes) != 0) {
         cause = errno;

@@ -1,6 +1,8 @@
 /* convert and quantize. Each takes safetensors or a GGUF file of floats; quantize insists on a type. */
 #include "engine/model/convert.h"
 
+#include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -70,14 +72,13 @@ static bool check_not_source(const char *source, const char *output, mr_error *e
     if (stat(source, &in) == 0 && in.st_dev == out.st_dev && in.st_ino == out.st_ino) {
         return mr_fail(err, MR_BAD_USAGE, "%s is the model itself: name another file to write", output);
     }
-    mr_error ignored;
-    mr_gguf *old = mr_gguf_open(output, &ignored);
-    bool is_whole_model = old && mr_gguf_part_count(old) == 1;
-    mr_gguf_close(old);
+    const char *ending = strrchr(output, '.');
+    bool is_whole_model = ending && strcasecmp(ending, ".gguf") == 0 && mr_gguf_parts_named(output) == 1;
     return is_whole_model || out.st_size == 0 ||
-           mr_fail(err, MR_BAD_USAGE,
-                   "%s exists, and is not a model in one GGUF file: remove it first, or name another file",
-                   output);
+           mr_fail(
+               err, MR_BAD_USAGE,
+               "%s exists, and is not named as a whole GGUF file is: remove it first, or name another file",
+               output);
 }
 
 static void report(const char *path, int64_t start_ms) {

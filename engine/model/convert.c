@@ -7,8 +7,13 @@
 #include "engine/model/recode.h"
 
 const char *const mr_convert_side_files[] = {
-    "tokenizer.json", "tokenizer_config.json",     "chat_template.jinja",   "generation_config.json",
-    "modules.json",   "sentence_bert_config.json", "1_Pooling/config.json", NULL,
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "chat_template.jinja",
+    "generation_config.json",
+    "modules.json",
+    "1_Pooling/config.json",
+    NULL,
 };
 
 /* ---- From a Hugging Face folder ---- */

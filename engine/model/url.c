@@ -89,7 +89,8 @@ static bool probe_once(remote *file, mr_error *err) {
     if (!mr_http_send(file->http, &request, &status, err) && err->status != MR_CANCELLED) return false;
     if (!check_status(file, status, err)) return false;
     if (!mr_gguf_check_start(mr_buf_str(&file->head), err)) {
-        return mr_fail_in(err, "a URL must give the file itself (name a hub's model as ORG/NAME, not by its page)");
+        return mr_fail_in(
+            err, "a URL must give the file itself (name a hub's model as ORG/NAME, not by its page)");
     }
     const char *size = mr_http_header(file->http, "Content-Length");
     file->bytes = size ? strtoull(size, NULL, 10) : MR_DOWNLOAD_ANY_SIZE;

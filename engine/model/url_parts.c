@@ -11,54 +11,34 @@
 
 enum { NAME_BYTES = 160 }; /* leaves room for ".incomplete" in any file system */
 
-static bool signs(const char *parameter) {
-    /* A name that ends in '=' is whole, and any other is a start. */
-    static const char *const names[] = {
-        "X-Amz-",
-        "X-Goog-",
-        "X-Oss-",
-        "response-",
-        "x-id=", /* S3 and its kin */
-        "AWSAccessKeyId=",
-        "GoogleAccessId=",
-        "Expires=",
-        "Signature=", /* their older form */
-        "Key-Pair-Id=",
-        "Policy=",
-        "KeyName=", /* CloudFront, Cloud CDN */
-        "sig=",
-        "se=",
-        "st=",
-        "sp=",
-        "sr=",
-        "sv=",
-        "ss=",
-        "srt=",
-        "spr=",
-        "sip=",
-        "si=", /* Azure */
-        "skoid=",
-        "sktid=",
-        "skt=",
-        "ske=",
-        "sks=",
-        "skv=",
-        "token=",
-        "access_token=",
-        "download=",
-    };
-    for (size_t i = 0; i < MR_COUNT(names); i++) {
-        if (strncasecmp(parameter, names[i], strlen(names[i])) == 0) return true;
+/* A name that ends in '=' is whole, and any other is a start. */
+static const char signing[] =
+    "X-Amz- X-Goog- X-Oss- response- x-id= "               /* S3 and its kin */
+    "AWSAccessKeyId= GoogleAccessId= Expires= Signature= " /* their older form */
+    "Key-Pair-Id= Policy= KeyName= "                       /* their CDNs */
+    "sig= se= st= sp= sr= sv= ss= srt= spr= sip= si= skoid= sktid= skt= ske= sks= skv= " /* Azure */;
+/* After a path such as /download, these may be what names the file. */
+static const char signing_named_files[] = "token= access_token= download= ";
+
+static bool is_listed(const char *parameter, const char *names) {
+    for (const char *name = names; *name; name += strcspn(name, " ") + 1) {
+        if (strncasecmp(parameter, name, strcspn(name, " ")) == 0) return true;
     }
     return false;
 }
 
-static char *select_from(const char *query) {
+static bool names_gguf(const char *path) {
+    const char *ending = strrchr(path, '.');
+    return ending && strcasecmp(ending, ".gguf") == 0;
+}
+
+static char *select_from(const char *query, const char *path) {
     mr_buf kept = {0};
     mr_buf_add_text(&kept, "?");
     for (const char *at = query; *at;) {
         size_t size = strcspn(at, "&");
-        if (!signs(at)) mr_buf_printf(&kept, "%.*s&", (int)size, at);
+        bool signs = is_listed(at, signing) || (names_gguf(path) && is_listed(at, signing_named_files));
+        if (!signs) mr_buf_printf(&kept, "%.*s&", (int)size, at);
         at += size + (at[size] == '&');
     }
     return kept.data;
@@ -68,8 +48,7 @@ static char *name_from(const char *path) {
     const char *slash = strrchr(path, '/'), *start = slash ? slash + 1 : path;
     size_t size = strlen(start);
     start += size - MR_MIN(size, NAME_BYTES);
-    const char *ending = strrchr(start, '.');
-    char *name = mr_strdup(ending && strcasecmp(ending, ".gguf") == 0 ? start : "model.gguf");
+    char *name = mr_strdup(names_gguf(start) ? start : "model.gguf");
     for (char *at = name; *at; at++) {
         if (!isalnum((unsigned char)*at) && !strchr("-.", *at)) *at = '_';
     }
@@ -93,7 +72,7 @@ static void take_apart(CURLU *url, int part, mr_url_parts *parts) {
     parts->whole = get(url, CURLUPART_URL);
     for (size_t i = 0; i < MR_COUNT(secrets); i++) curl_url_set(url, secrets[i], NULL, 0);
     parts->shown = get(url, CURLUPART_URL);
-    parts->selection = select_from(query);
+    parts->selection = select_from(query, path);
     parts->file_name = name_from(path);
     parts->has_query = query[0] != '\0';
     free(query);

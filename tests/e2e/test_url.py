@@ -1,6 +1,7 @@
 """Models named by URL, against a stand-in for an object store on loopback that checks signatures."""
 
 import hashlib
+import json
 import os
 import ssl
 import subprocess
@@ -121,6 +122,13 @@ def test_a_query_that_selects_a_version_gives_that_version(run, store, models, v
     store.tamper = lambda x: validator == "none" and x.headers.pop("ETag")
     paths = [run(store.url(f"{version}sig={SECRET}")) for version in ["", "versionId=2&"]]
     assert [path.read_bytes() for path in paths] == [model.read_bytes() for model in models]
+
+
+def test_a_token_that_may_name_the_file_is_not_taken_for_a_signature(run, store, models):
+    for number, model in enumerate(models):
+        store.objects["/bucket/download"] = model.read_bytes()
+        shown = run(store.url(f"token={SECRET}{number}", name="download"), "--json", command="info")
+        assert Path(json.loads(shown)["file"]).read_bytes() == model.read_bytes()
 
 
 def test_only_pull_notices_that_the_file_was_replaced(run, store, models):
