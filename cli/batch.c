@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/engine_flags.h"
+#include "cli/policy_flags.h"
 #include "cli/queue_commands.h"
 #include "cli/queue_flags.h"
 #include "worker/client/local.h"
@@ -15,6 +16,7 @@ typedef struct {
     mr_model_flags model;
     mr_engine_options engine;
     mr_queue_flags queue;
+    mr_policy_flags policy;
 } batch_flags;
 
 #define AT(field) offsetof(batch_flags, field)
@@ -40,14 +42,15 @@ static void summarise(const mr_tally *tally, double seconds) {
            (double)tally->completion_tokens / seconds);
 }
 
-static bool run_here(const batch_flags *flags, mr_lines *lines, mr_output *output, mr_tally *tally,
-                     mr_error *err) {
+static bool run_here(batch_flags *flags, mr_lines *lines, mr_output *output, mr_tally *tally, mr_error *err) {
     int64_t start_ns = mr_clock_ns();
     mr_engine *engine = mr_cli_create_engine(&flags->model, &flags->engine, err);
     if (!engine) return false;
     double load_seconds = seconds_since(start_ns);
     start_ns = mr_clock_ns();
-    bool ok = mr_local_run(engine, (mr_format)flags->queue.format, lines, output, tally, err);
+    mr_service_options options = {.format = (mr_format)flags->queue.format,
+                                  .policy = mr_policy_flags_resolve(&flags->policy, &flags->model)};
+    bool ok = mr_local_run(engine, &options, lines, output, tally, err);
     if (ok) {
         summarise(tally, seconds_since(start_ns));
         mr_log(MR_LOG_INFO, "%d threads and %s kernels; loading the model took %.2f s more",
@@ -57,10 +60,15 @@ static bool run_here(const batch_flags *flags, mr_lines *lines, mr_output *outpu
     return ok;
 }
 
-static bool run_on_fleet(const batch_flags *flags, mr_lines *lines, mr_output *output, mr_tally *tally,
+static bool run_on_fleet(batch_flags *flags, mr_lines *lines, mr_output *output, mr_tally *tally,
                          mr_error *err) {
     if (mr_model_flags_given(&flags->model)) {
         mr_log(MR_LOG_WARNING, "-m is not used with --brokers: the workers' own model answers");
+    }
+    if (flags->policy.aliases.count > 0 || flags->policy.ignores_model || flags->policy.max_error_rate < 1) {
+        mr_log(MR_LOG_WARNING,
+               "--alias, --ignore-model and --max-error-rate are not used with --brokers: give them "
+               "to the workers");
     }
     int64_t start_ns = mr_clock_ns();
     mr_cluster *cluster = mr_cli_create_cluster(&flags->queue, err);
@@ -74,7 +82,7 @@ static bool run_on_fleet(const batch_flags *flags, mr_lines *lines, mr_output *o
     return ok;
 }
 
-static int answer(const batch_flags *flags, const char *path) {
+static int answer(batch_flags *flags, const char *path) {
     mr_error err;
     bool has_fleet = mr_queue_flags_given(&flags->queue);
     if (!has_fleet && !mr_model_flags_given(&flags->model)) {
@@ -98,16 +106,15 @@ static int answer(const batch_flags *flags, const char *path) {
 
 static int run(int argc, char **argv) {
     batch_flags flags = {0};
-    mr_flag_group groups[] = {{"Batch", own_flags, &flags},
-                              mr_model_flag_group(&flags.model),
-                              mr_engine_flag_group(&flags.engine),
-                              mr_cluster_flag_group(&flags.queue),
-                              mr_writing_flag_group(&flags.queue)};
+    mr_flag_group groups[] = {{"Batch", own_flags, &flags},        mr_model_flag_group(&flags.model),
+                              mr_engine_flag_group(&flags.engine), mr_policy_flag_group(&flags.policy),
+                              mr_cluster_flag_group(&flags.queue), mr_writing_flag_group(&flags.queue)};
     const char *path = NULL;
     int status = MR_EXIT_OK;
     if (mr_flags_parse(&mr_command_batch, argc, argv, groups, MR_COUNT(groups), &path, &status)) {
         status = answer(&flags, path);
     }
+    mr_policy_flags_free(&flags.policy);
     mr_queue_flags_free(&flags.queue);
     return status;
 }

@@ -30,16 +30,16 @@ typedef struct {
     int64_t collected_bytes; /* of results, when the collector last had them all */
 } local_run;
 
-static bool begin(local_run *run, mr_engine *engine, mr_format format, mr_output *output, mr_error *err) {
+static bool begin(local_run *run, mr_engine *engine, const mr_service_options *options, mr_output *output,
+                  mr_error *err) {
     if (!(run->waker = mr_waker_create(err)) || !(run->cluster = mr_cluster_create_local(err))) return false;
     /* Lines go as they are: making them Avro would only have them decoded twice. */
     mr_feed_options feeding = {BATCH, mr_cluster_topics(run->cluster).name[MR_TOPIC_JOBS], 1, NULL};
     run->feed = mr_feed_create(run->lines, &feeding);
-    mr_service_options working = {.format = format};
     return (run->codec = mr_codec_create(MR_FORMAT_JSON, err)) &&
            (run->producer = mr_cluster_producer(run->cluster, BATCH, err)) &&
            (run->reader = mr_cluster_reader(run->cluster, MR_TOPIC_RESULTS, NULL, 0, run->waker, err)) &&
-           (run->service = mr_service_create(&working, run->cluster, engine, run->waker, err)) &&
+           (run->service = mr_service_create(options, run->cluster, engine, run->waker, err)) &&
            (run->collector = mr_collector_create(BATCH, run->codec, output, true));
 }
 
@@ -104,10 +104,10 @@ static bool answer_all(local_run *run, mr_error *err) {
     }
 }
 
-bool mr_local_run(mr_engine *engine, mr_format format, mr_lines *lines, mr_output *output, mr_tally *tally,
-                  mr_error *err) {
+bool mr_local_run(mr_engine *engine, const mr_service_options *options, mr_lines *lines, mr_output *output,
+                  mr_tally *tally, mr_error *err) {
     local_run run = {.lines = lines};
-    bool ok = begin(&run, engine, format, output, err) && answer_all(&run, err) &&
+    bool ok = begin(&run, engine, options, output, err) && answer_all(&run, err) &&
               mr_collector_finish(run.collector, err);
     if (ok) *tally = mr_collector_tally(run.collector);
     mr_collector_destroy(run.collector);

@@ -15,5 +15,5 @@
 #include "worker/service.h"
 
 /* Writes the results in input order. The engine is then good only for destroying. */
-bool mr_local_run(mr_engine *engine, mr_format format, mr_lines *lines, mr_output *output, mr_tally *tally,
-                  mr_error *err);
+bool mr_local_run(mr_engine *engine, const mr_service_options *options, mr_lines *lines, mr_output *output,
+                  mr_tally *tally, mr_error *err);
