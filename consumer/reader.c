@@ -27,7 +27,8 @@ struct mr_reader {
 
 int64_t *mr_reader_only(int32_t partition, size_t count) {
     int64_t *offsets = mr_alloc(count, sizeof *offsets);
-    for (size_t i = 0; i < count; i++) offsets[i] = i == (size_t)partition ? RD_KAFKA_OFFSET_BEGINNING : MR_READER_SKIP;
+    for (size_t i = 0; i < count; i++)
+        offsets[i] = i == (size_t)partition ? RD_KAFKA_OFFSET_BEGINNING : MR_READER_SKIP;
     return offsets;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/log.h"
 #include "worker/batches/record.h"
 
@@ -9,7 +10,8 @@
 #define HINT_AFTER_MS 5000
 #define MAX_RECORDS_PER_FOLLOW 4096 /* a large fleet never stops writing */
 #define MIN_RETRY_MS 100
-#define RETRY_SPREAD_MS 400 /* so that two commands that fence each other fall out of step */
+#define FIRST_SPREAD_MS 400
+#define MAX_DOUBLINGS 5
 
 bool mr_batches_follow(mr_reader *reader, int timeout_ms, mr_batches_visitor visitor, mr_error *err) {
     for (int count = 0; count < MAX_RECORDS_PER_FOLLOW; count++) {
@@ -78,9 +80,11 @@ mr_record mr_batches_order(const mr_cluster *cluster, const mr_buf *key, const m
                        .value = mr_buf_str(value)};
 }
 
-bool mr_batches_should_retry(const mr_error *err) {
+bool mr_batches_should_retry(const mr_error *err, int *failures) {
     if (err->status != MR_UNAVAILABLE) return false;
     mr_log(MR_LOG_WARNING, "%s; trying again", err->message);
-    mr_sleep_ms(MIN_RETRY_MS + (int)(mr_clock_ns() / 1000 % RETRY_SPREAD_MS));
+    int spread_ms = FIRST_SPREAD_MS << *failures;
+    *failures = MR_MIN(*failures + 1, MAX_DOUBLINGS);
+    mr_sleep_ms(MIN_RETRY_MS + (int)(mr_hash_mix(0, (uint64_t)mr_clock_ns()) % (uint64_t)spread_ms));
     return true;
 }

@@ -31,5 +31,6 @@ mr_producer *mr_batches_producer(const mr_cluster *cluster, const char *batch, m
 /* A record for the partition of orders, which borrows both buffers. */
 mr_record mr_batches_order(const mr_cluster *cluster, const mr_buf *key, const mr_buf *value);
 
-/* True after an outage, which it logs, and then pauses for. */
-bool mr_batches_should_retry(const mr_error *err);
+/* True after an outage or a lost turn, which it logs, and then pauses for. The pause is random, and grows
+ * with *failures, which starts at 0: of two commands that fence each other, one soon gets a whole turn. */
+bool mr_batches_should_retry(const mr_error *err, int *failures);

@@ -274,7 +274,7 @@ static bool begin(redrive *run, mr_error *err) {
 bool mr_redrive(mr_cluster *cluster, const char *batch, mr_redrive_counts *counts, mr_error *err) {
     redrive run = {.cluster = cluster, .batch = batch};
     bool ok = begin(&run, err);
-    while (ok && !take_turn(&run, err)) ok = mr_batches_should_retry(err);
+    for (int failures = 0; ok && !take_turn(&run, err);) ok = mr_batches_should_retry(err, &failures);
     end_chunk(&run, false);
     *counts = run.committed;
     mr_progress_destroy(run.progress);

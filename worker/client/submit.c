@@ -78,6 +78,7 @@ static char *choose_name(mr_cluster *cluster, uint64_t source, mr_error *err) {
 
 /* Ends any open transaction under the batch's name, and then reads how far the batch has got. */
 static mr_standing *take_turn(submission *run, mr_error *err) {
+    int failures = 0;
     do {
         mr_standing *stored = mr_standing_create(run->batch, 0);
         if (mr_producer_prepare(run->producer, err) &&
@@ -86,7 +87,7 @@ static mr_standing *take_turn(submission *run, mr_error *err) {
             return stored;
         }
         mr_standing_destroy(stored);
-    } while (mr_batches_should_retry(err));
+    } while (mr_batches_should_retry(err, &failures));
     return NULL;
 }
 
@@ -124,9 +125,10 @@ static bool commit_chunk(submission *run, mr_chunk *chunk, mr_error *err) {
     chunk->records[chunk->count] = mr_batches_order(run->cluster, &key, &value);
     mr_transaction transaction = {.records = chunk->records, .n_records = chunk->count + 1};
     bool ok = true, is_committed = false;
+    int failures = 0;
     while (ok && !is_committed && !mr_producer_commit(run->producer, &transaction, err)) {
-        ok =
-            mr_batches_should_retry(err) && mr_feed_shrink(run->feed, err) && settle(run, &is_committed, err);
+        ok = mr_batches_should_retry(err, &failures) && mr_feed_shrink(run->feed, err) &&
+             settle(run, &is_committed, err);
     }
     if (ok) run->committed_jobs = chunk->total_rows;
     mr_buf_free(&key);
