@@ -75,7 +75,7 @@ def test_a_submit_in_progress_is_not_complete_and_outlasts_one_of_another_input(
     assert len(answers(fleet.run("results", "slow", "--wait").stdout)) == len(fleet.read("jobs")) == 38
 
 
-def test_of_two_submits_of_one_input_the_later_takes_over(fleet, millrace):
+def test_of_two_submits_of_one_input_only_one_goes_on(fleet, millrace):
     arguments = ["submit", "-", "--batch", "twin", "--partitions", "2"]
     command = [millrace, *arguments, *fleet.flags]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as first:

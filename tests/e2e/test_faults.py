@@ -1,0 +1,140 @@
+"""Batches on a broker of their own, which has a proxy in front of one listener and ACLs on another."""
+
+import collections
+import json
+import subprocess
+
+import pytest
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    ResourcePatternType,
+    ResourceType,
+)
+
+import chaos
+from support import broker
+from support.fleet import PATIENCE_SECONDS, Fleet, as_lines, make_jobs, run, wait_for
+from support.proxy import END_TXN, LISTENER, PRODUCE, Proxy
+
+LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_guest="guest";'
+SETTINGS = chaos.BROKER_SETTINGS | {
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users": "User:ANONYMOUS",
+    "listener.name.guests.sasl.enabled.mechanisms": "PLAIN",
+    "listener.name.guests.plain.sasl.jaas.config": LOGIN,
+}
+GUEST = [
+    "security.protocol=SASL_PLAINTEXT",
+    "sasl.mechanism=PLAIN",
+    "sasl.username=guest",
+    "sasl.password=guest",
+]
+
+# Broken jobs, which fail without a model's work, and enough of them for three transactions.
+BULKY = as_lines({"id": f"job-{i}", "unknown": "x" * 50_000} for i in range(100))
+
+
+@pytest.fixture(scope="module")
+def proxy():
+    with Proxy() as proxy:
+        yield proxy
+
+
+@pytest.fixture(scope="module")
+def own(proxy):
+    if not broker.is_available():
+        pytest.skip("real Kafka needs Java and Maven: `scripts/test e2e` installs them")
+    listeners = {LISTENER: "PLAINTEXT", "GUESTS": "SASL_PLAINTEXT"}
+    with broker.running(settings=SETTINGS, listeners=listeners, advertise=proxy.advertise) as own:
+        yield own
+
+
+@pytest.fixture
+def fleet(millrace, tiny_model, own, tmp_path):
+    with Fleet(millrace, tiny_model, own.address, tmp_path) as fleet:
+        yield fleet
+
+
+@pytest.fixture
+def kill_at(millrace, fleet, own, proxy):
+    """Runs a command, and kills it as its first request of a kind goes out."""
+
+    def kill_at(request, *arguments):
+        flags = ["--brokers", own.addresses[LISTENER], "--topic-prefix", fleet.prefix]
+        flags += ["-X", "transaction.timeout.ms=2000"]
+
+        def kill(_):
+            process.kill()
+
+        with proxy.trap(request, kill):  # set first, so that the request cannot slip by
+            process = subprocess.Popen([millrace, *arguments, *flags])
+            assert process.wait(PATIENCE_SECONDS) < 0
+
+    return kill_at
+
+
+def attempts(fleet):
+    fleet.wait_for_markers("jobs")
+    headers = [dict(job.headers()) for job in fleet.read("jobs")]
+    return collections.Counter((int(h["millrace.row"]), int(h.get("millrace.attempt", 0))) for h in headers)
+
+
+def test_a_killed_submit_and_a_killed_redrive_each_send_every_row_once(fleet, kill_at, tmp_path):
+    path = tmp_path / "jobs.jsonl"
+    path.write_text(BULKY)
+    kill_at(END_TXN, "submit", path, "--partitions", "2")
+    assert 0 < len(wait_for(lambda: attempts(fleet))) < 100
+    name = json.loads(wait_for(lambda: fleet.read("batches"))[0].value())["batch"]
+    assert json.loads(fleet.run("status", name, "--json").stdout)["state"] == "submitting"
+    other = fleet.run("submit", "-", "--batch", name, stdin=BULKY.replace("job-7", "job-x"), status=1)
+    assert "from another input" in other.stderr
+    kill_at(PRODUCE, "submit", path, "--batch", name)
+    assert fleet.run("submit", path).stdout.strip() == name
+    assert attempts(fleet) == {(row, 0): 1 for row in range(100)}
+
+    worker = fleet.start()
+    fleet.run("status", name, "--wait", status=3)
+    worker.stop()
+    kill_at(END_TXN, "redrive", name)
+    assert 100 < wait_for(lambda: len(attempts(fleet)) > 100 and len(attempts(fleet))) < 200
+    kill_at(PRODUCE, "redrive")
+    fleet.run("redrive")
+    assert "sent 0 jobs" in fleet.run("redrive", name).stderr
+    assert attempts(fleet) == {(row, attempt): 1 for row in range(100) for attempt in (0, 1)}
+    status = json.loads(fleet.run("status", name, "--json").stdout)
+    assert (status["failed"], status["pending"], status["redriven"]) == (0, 100, 100)
+
+
+def test_a_missing_right_is_named_with_its_topic(fleet, millrace, own):
+    flags = ["--brokers", own.addresses["GUESTS"], "--topic-prefix", fleet.prefix, "--partitions", "1"]
+    flags += [flag for setting in GUEST for flag in ("-X", setting)]
+
+    def submit(status):
+        return run(millrace, "submit", "-", *flags, stdin=as_lines(make_jobs(2)), status=status).stderr
+
+    def grant(kind, operation):
+        pattern, allow = ResourcePatternType.PREFIXED, AclPermissionType.ALLOW
+        rule = AclBinding(kind, fleet.prefix, pattern, "User:guest", "*", operation, allow)
+        fleet.admin.create_acls([rule])[rule].result()
+
+    jobs = fleet.topic("jobs")
+    assert f"{jobs}: this client needs the right to Describe it" in submit(1)
+    grant(ResourceType.TOPIC, AclOperation.DESCRIBE)
+    assert f"{jobs} does not exist, and this client lacks the right to Create it" in submit(1)
+    grant(ResourceType.TOPIC, AclOperation.CREATE)
+    assert f"right to Write the transactional id {fleet.topic('batches')}/" in submit(1)
+    grant(ResourceType.TRANSACTIONAL_ID, AclOperation.WRITE)
+    assert f"{fleet.topic('batches')}: this client needs the right to Read it" in submit(1)
+    grant(ResourceType.TOPIC, AclOperation.READ)
+    assert f"right to Write to each of {jobs}" in submit(1)
+    grant(ResourceType.TOPIC, AclOperation.WRITE)
+    assert "submitted 2 jobs" in submit(0)
+
+
+def test_each_kind_of_fault_leaves_every_job_answered_once(millrace, own, proxy, tmp_path):
+    with chaos.Chaos(millrace, [own], proxy, tmp_path, seed=1) as short:
+        report = short.run(jobs=600, faults=len(chaos.FAULTS))
+    assert report["faults"].keys() == chaos.FAULTS.keys()
+    assert report["distinct_texts"] > 500
