@@ -3,10 +3,11 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "engine/model/url.h"
 
 #define AT(field) offsetof(mr_policy_flags, field)
 #define SUFFIX ".gguf"
-#define NAMES_PER_SOURCE 3
+#define NAMES_PER_SOURCE 4
 
 mr_flag_group mr_policy_flag_group(mr_policy_flags *flags) {
     static const mr_flag table[] = {
@@ -30,18 +31,28 @@ void mr_policy_flags_free(mr_policy_flags *flags) {
     *flags = (mr_policy_flags){0};
 }
 
-/* "models/Small.gguf" is also "Small.gguf" and "Small". */
-static void add_names(mr_policy_flags *flags, const char *source) {
-    if (!source) return;
-    flags->names[flags->n_names++] = mr_strdup(source);
+static void add_name(mr_policy_flags *flags, const char *name, size_t size) {
+    flags->names[flags->n_names++] = mr_sprintf("%.*s", (int)size, name);
+}
+
+/* "models/Small.gguf" is also "Small.gguf" and "Small", and "org/small:Q4_0" also "org/small" and "small". */
+static void add_names(mr_policy_flags *flags, const char *given) {
+    if (!given) return;
+    char *source = mr_url_shown(given); /* an error result quotes it, and a URL may hold a secret */
     size_t end = strlen(source);
+    add_name(flags, source, end);
     while (end > 0 && source[end - 1] == '/') end--;
     const char *slash = memrchr(source, '/', end), *name = slash ? slash + 1 : source;
-    int size = (int)(source + end - name), stem = size - (int)strlen(SUFFIX);
-    flags->names[flags->n_names++] = mr_sprintf("%.*s", size, name);
+    size_t size = (size_t)(source + end - name), stem = size - MR_MIN(size, strlen(SUFFIX));
+    const char *colon = memrchr(name, ':', size);
+    add_name(flags, name, size);
     if (stem > 0 && strncasecmp(name + stem, SUFFIX, strlen(SUFFIX)) == 0) {
-        flags->names[flags->n_names++] = mr_sprintf("%.*s", stem, name);
+        add_name(flags, name, stem);
+    } else if (colon) {
+        add_name(flags, source, (size_t)(colon - source));
+        add_name(flags, name, (size_t)(colon - name));
     }
+    free(source);
 }
 
 mr_policy mr_policy_flags_resolve(mr_policy_flags *flags, const mr_model_flags *model) {
