@@ -290,7 +290,10 @@ bool mr_producer_commit(mr_producer *producer, const mr_transaction *transaction
     bool is_quiet = rd_kafka_flush(producer->client, REPORTS_TIMEOUT_MS) == RD_KAFKA_RESP_ERR_NO_ERROR;
     producer->is_committing = false;
 
-    bool can_abort = rd_kafka_error_txn_requires_abort(error) && is_quiet && !producer->batch_was_too_large;
+    /* A client whose id has expired can abort, but may then be refused again, many times over. */
+    bool has_expired = rd_kafka_error_code(error) == RD_KAFKA_RESP_ERR_INVALID_PRODUCER_ID_MAPPING;
+    bool can_abort = rd_kafka_error_txn_requires_abort(error) && !has_expired && is_quiet &&
+                     !producer->batch_was_too_large;
     producer->state = can_abort ? MUST_ABORT : BROKEN;
     if (producer->batch_was_too_large) shrink_batches(producer);
     fail(producer, transaction, error, err);
