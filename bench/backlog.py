@@ -1,4 +1,4 @@
-"""One worker answers backlogs of one-token jobs, with a model that costs almost nothing.
+"""One worker answers one-token jobs from a backlog, with a model that costs almost nothing.
 
 For each backlog, it prints the jobs a second, from the worker's first partition to its last commit, and the
 worker's CPU time and peak resident memory over the whole run.
@@ -23,6 +23,7 @@ SHAPE = make_model.Shape("llama", layers=1, width=64, ffn=64, heads=1, kv_heads=
 
 
 class Figures(NamedTuple):
+    jobs: int
     seconds: float
     cpu_seconds: float
     peak_mib: float
@@ -52,18 +53,18 @@ def answer(command: list[str], count: int) -> Figures:
         [*command, "--metrics-interval", "100"], stderr=subprocess.PIPE, text=True
     ) as worker:
         assert worker.stderr
-        started, finished, usage = 0.0, 0, (0.0, 0.0)
+        started, finished, usage = 0.0, 0, None
         try:
             for line in worker.stderr:
                 if progress := re.search(r"(\d+) jobs in [\d.]+ s", line):
                     finished += int(progress[1])
-                    if finished == count:
+                    if finished >= count and not usage:
                         usage = read_usage(worker.pid)
                         worker.terminate()
                 elif "was given" in line:
                     started = started or time.monotonic()
-                elif f"answered {count} jobs, of which 0 failed" in line:
-                    return Figures(time.monotonic() - started, *usage)
+                elif usage and f"answered {finished} jobs, of which 0 failed" in line:
+                    return Figures(finished, time.monotonic() - started, *usage)
                 elif re.search("warning|error|answered", line):
                     print(line, end="", file=sys.stderr)
         finally:
@@ -74,6 +75,7 @@ def answer(command: list[str], count: int) -> Figures:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/queue", description=__doc__)
     parser.add_argument("--jobs", type=int, nargs="+", default=[100_000, 1_000_000], help="the backlogs")
+    parser.add_argument("--answer", type=int, default=100_000, help="stop after this many of each")
     parser.add_argument("--millrace", default=str(ROOT / "build/millrace"), help="default: build it")
     parser.add_argument("--brokers", default=os.environ.get("BROKERS"), help="default: start one")
     args = parser.parse_args()
@@ -88,10 +90,12 @@ def main() -> None:
             queue = ["--brokers", args.brokers, "--topic-prefix", f"bench-{uuid.uuid4().hex[:8]}"]
             submit = [args.millrace, "submit", str(jobs), *queue, "--log-level", "warning"]
             subprocess.run(submit, stdout=subprocess.DEVNULL, check=True)
-            run = answer([args.millrace, "work", "-m", str(model), "-t", "1", *queue], count)
-            cpu_us = 1e6 * run.cpu_seconds / count
+            run = answer(
+                [args.millrace, "work", "-m", str(model), "-t", "1", *queue], min(count, args.answer)
+            )
+            cpu_us = 1e6 * run.cpu_seconds / run.jobs
             print(
-                f"| {count:,} | {count / run.seconds:,.0f} | {cpu_us:.0f} µs | {run.peak_mib:.1f} MiB |",
+                f"| {count:,} | {run.jobs / run.seconds:,.0f} | {cpu_us:.0f} µs | {run.peak_mib:.1f} MiB |",
                 flush=True,
             )
 

@@ -7,8 +7,9 @@
 
 #define MAX_WAIT_MS 1000 /* the group must be polled, news or none */
 #define MAX_ORDERS_PER_STEP 4096
-#define ORDERS_WAIT_MS 3000 /* another's open transaction can hold them up, and a late one only wastes work  \
-                             */
+#define ORDERS_WAIT_MS                                                                                       \
+    3000 /* another's open transaction can hold them up, and a late one only wastes work                     \
+          */
 #define FIRST_RETRY_MS 20
 #define LAST_RETRY_MS 1000
 #define COMPLAINT_INTERVAL_MS 10000

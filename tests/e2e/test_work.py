@@ -164,8 +164,10 @@ def test_a_second_worker_takes_half_and_a_frozen_one_repeats_nothing(fleet, undi
     first.wait_to_log("lost 2 partitions")
     second.stop()
     wait_for(lambda: first.log().count("and now has 4") >= 2)
-    fleet.wait_until_done()  # on partitions that were backed up when it lost them
+    before = fleet.commits()  # every partition was backed up when it lost them, and none may stay paused
+    wait_for(lambda: all(now.offset > then.offset for now, then in zip(fleet.commits(), before, strict=True)))
     first.stop()
+    fleet.start()
     assert len(check_exactly_once(fleet, undisturbed)) >= 2
 
 

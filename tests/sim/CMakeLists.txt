@@ -11,6 +11,10 @@ if(MILLRACE_SANITIZE OR CMAKE_CROSSCOMPILING)
   target_compile_definitions(test_schedules PRIVATE SCHEDULES=300)
 endif()
 
+if(MILLRACE_SANITIZE MATCHES thread)
+  target_sources(millrace PRIVATE c11_threads.c)
+endif()
+
 # The real program, but for jobs that crash it, for tests/e2e/test_crash.py.
 get_target_property(sources millrace SOURCES)
 list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/cli/ REGEX "^[^/]")

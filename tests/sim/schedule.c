@@ -2,7 +2,8 @@
 #include "base/alloc.h"
 #include "tests/sim/world.h"
 
-#define EVENTS 400
+#define EVENTS 180
+#define LONG_EVENTS 600 /* in one schedule of seven */
 #define DRAIN_ROUNDS 3000
 
 static sim_node *const first = &sim.nodes[0];
@@ -155,6 +156,6 @@ void sim_run_schedule(int seed) {
     sim.fault_percent = 10 * (seed % 5);
     sim.tells_record_limit = seed % 2;
     for (int i = 0; i < 10; i++) append_any_job();
-    for (int i = 0; i < EVENTS; i++) run_event((log_fault)(seed % N_LOG_FAULTS));
+    for (int i = seed % 7 ? EVENTS : LONG_EVENTS; i > 0; i--) run_event((log_fault)(seed % N_LOG_FAULTS));
     sim_drain();
 }

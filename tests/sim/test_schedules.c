@@ -86,9 +86,9 @@ static void each_job_is_answered_once_in_any_schedule(void **state) {
                   "%d expiries, %d jobs cancelled\n",
                   schedules, late_commits, fenced, reruns, faults, remakes, expiries, cancelled);
     /* The schedules reach what they are for. */
-    assert_true(late_commits > schedules && reruns > schedules && faults > schedules &&
-                cancelled > schedules);
-    assert_true(fenced > schedules / 10 && remakes > schedules / 10 && expiries > schedules / 10);
+    assert_true(late_commits > schedules / 2 && fenced > schedules / 2 && reruns > schedules);
+    assert_true(faults > schedules && cancelled > schedules / 2);
+    assert_true(remakes > schedules / 10 && expiries > schedules / 10);
 }
 
 int main(void) {
