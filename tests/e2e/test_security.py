@@ -95,17 +95,27 @@ def sasl(secured, certificates):
 
 
 @pytest.fixture
-def current_librdkafka(monkeypatch):
+def current_librdkafka(monkeypatch, tmp_path):
     """The one in Confluent's wheel, in place of the system's: Debian's has no OIDC, or SCRAM for Kafka 4."""
     folder = Path(confluent_kafka.__file__).parent.with_name("confluent_kafka.libs")
     if not (found := list(folder.glob("librdkafka*"))):
         pytest.skip("confluent-kafka brought no librdkafka of its own")
-    monkeypatch.setenv("LD_PRELOAD", str(found[0]))
+    (tmp_path / "librdkafka.so.1").symlink_to(found[0])
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}:{folder}")
+
+
+def client_certificate(certificates, password):
+    files = settings(ssl_certificate_location=certificates.client, ssl_key_location=certificates.client_key)
+    return [*files, *settings(ssl_key_password=password)]
+
+
+def use(fleet, flags):
+    """From now on, the fleet's commands have these flags, and say all that they can."""
+    fleet.flags = ["--topic-prefix", fleet.prefix, *flags, *LOUD]
 
 
 def start(fleet, flags):
-    """From now on, the fleet's commands use these flags, and say all that they can."""
-    fleet.flags = ["--topic-prefix", fleet.prefix, *flags, *LOUD]
+    use(fleet, flags)
     return fleet.start()
 
 
@@ -125,44 +135,37 @@ def refusal(millrace, *flags, status=1):
     done = run(millrace, "submit", "-", "--connect-timeout", "600", *LOUD, *flags, status=status)
     assert "hunter2" not in done.stderr
     [error] = re.findall(r"^\S+ error: (.*)", done.stderr, re.MULTILINE)
-    print(error)
     return error
 
 
-def test_a_batch_runs_over_tls_with_a_client_certificate(fleet, tls, certificates):
-    own = settings(
-        ssl_certificate_location=certificates.client,
-        ssl_key_location=certificates.client_key,
-        ssl_key_password=KEY_PASSWORD,
-    )
-    assert_batch_works(fleet, start(fleet, [*tls, *own]))
-
-
-def test_a_batch_runs_with_plain_from_a_file(fleet, sasl, tmp_path):
+def test_a_worker_with_a_certificate_serves_a_client_with_plain(fleet, tls, sasl, certificates, tmp_path):
+    worker = start(fleet, [*tls, *client_certificate(certificates, KEY_PASSWORD)])
     file = tmp_path / "client.properties"
     file.write_text(f"sasl.mechanism=PLAIN\r\nsasl.username=ann\r\nsasl.password={PASSWORD}\r\n")
-    assert_batch_works(fleet, start(fleet, [*sasl, "-F", file]))
+    use(fleet, [*sasl, "-F", file])
+    assert_batch_works(fleet, worker)
 
 
-def test_a_batch_runs_with_scram(fleet, sasl, current_librdkafka):
-    login = settings(sasl_mechanism="SCRAM-SHA-512", sasl_username="ann", sasl_password=PASSWORD)
-    assert_batch_works(fleet, start(fleet, [*sasl, *login]))
-
-
-def test_a_batch_runs_with_tokens_from_an_identity_provider(fleet, sasl, current_librdkafka):
-    parts = [{"alg": "none"}, {"sub": "ann", "iat": int(time.time()), "exp": int(time.time()) + 3600}]
-    token = "".join(
-        base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") + "." for part in parts
-    )
-    with web.serving(lambda _: (200, {"access_token": token})) as provider:
-        login = settings(
+def test_a_worker_with_oidc_serves_a_client_with_scram(fleet, sasl, current_librdkafka):
+    claims = {"sub": "ann", "iat": int(time.time()), "exp": int(time.time()) + 3600}
+    parts = [
+        base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=")
+        for part in [{"alg": "none"}, claims]
+    ]
+    with web.serving(lambda _: (200, {"access_token": ".".join([*parts, ""])})) as provider:
+        oidc = settings(
             sasl_mechanism="OAUTHBEARER",
             sasl_oauthbearer_method="oidc",
             sasl_oauthbearer_client_id="ann",
             sasl_oauthbearer_client_secret="oidc-hunter2",
             sasl_oauthbearer_token_endpoint_url=provider.replace("//", "//ann:url-hunter2@"),
         )
-        assert_batch_works(fleet, start(fleet, [*sasl, *login]), token.split(".")[1])
+        worker = start(fleet, [*sasl, *oidc])
+        use(
+            fleet,
+            [*sasl, *settings(sasl_mechanism="SCRAM-SHA-512", sasl_username="ann", sasl_password=PASSWORD)],
+        )
+        assert_batch_works(fleet, worker, parts[1])
 
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
@@ -179,11 +182,7 @@ def test_a_wrong_certificate_is_named_at_once(millrace, tls, certificates):
         millrace, *tls, *settings(ssl_ca_location=certificates.stranger)
     )
     assert "refused this client's certificate" in refusal(millrace, *tls)
-    locked = settings(
-        ssl_certificate_location=certificates.client,
-        ssl_key_location=certificates.client_key,
-        ssl_key_password="not-hunter2",
-    )
+    locked = client_certificate(certificates, "not-hunter2")
     assert "ssl.key.location" in refusal(millrace, *tls, *locked, status=2)
 
 
@@ -243,9 +242,9 @@ TOKEN_START = base64.urlsafe_b64encode(b"https://kafka.e").decode()
 
 
 def test_every_client_logs_in_again_with_credentials_that_were_renewed(fleet, iam, gate, issuer, container):
-    issuer.life_seconds = 4
+    issuer.life_seconds = 3
     worker = start(fleet, [*iam, "-X", "client.id=old"])
-    assert_batch_works(fleet, worker, TOKEN_START)
+    worker.wait_to_log("working on")
     first = set(issuer.issued)
     time.sleep(issuer.life_seconds)
     gate.cut_connections()

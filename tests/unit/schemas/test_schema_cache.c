@@ -13,7 +13,14 @@
     "{\\\"type\\\":\\\"record\\\",\\\"name\\\":\\\"R\\\",\\\"fields\\\":[{\\\"name\\\":\\\"prompt\\\","      \
     "\\\"type\\\":\\\"string\\\"}]}"
 
-enum { BROKEN_ID = 503, FIRST_UNKNOWN_ID = 1000, PATIENCE_MS = 60000 };
+enum {
+    PAGE_ID = 200,
+    LOCKED_ID = 401,
+    NO_ROUTE_ID = 404,
+    BROKEN_ID = 503,
+    FIRST_UNKNOWN_ID = 1000,
+    PATIENCE_MS = 60000
+};
 
 static struct {
     int listener;
@@ -32,6 +39,9 @@ static void answer(int connection) {
     long id = strtol(request + strlen("GET /schemas/ids/"), NULL, 10);
     world.n_requests++;
     const char *reply = "HTTP/1.0 200 OK\r\n\r\n{\"schema\":\"" SCHEMA "\"}";
+    if (id == PAGE_ID) reply = "HTTP/1.0 200 OK\r\n\r\n<html>";
+    if (id == LOCKED_ID) reply = "HTTP/1.0 401 Unauthorized\r\n\r\n{\"error_code\":40403}";
+    if (id == NO_ROUTE_ID) reply = "HTTP/1.0 404 Not Found\r\n\r\n{\"error_code\":404}";
     if (id == BROKEN_ID) reply = "HTTP/1.0 503 Busy\r\n\r\n";
     if (id >= FIRST_UNKNOWN_ID) reply = "HTTP/1.0 404 Not Found\r\n\r\n{\"error_code\":40403}";
     (void)send(connection, reply, strlen(reply), MSG_NOSIGNAL);
@@ -102,10 +112,12 @@ static void a_schema_in_use_stays_while_others_come_and_go(void **state) {
     assert_int_equal(world.n_requests, MR_MAX_CACHED_SCHEMAS + 10);
 }
 
-static void an_unknown_id_is_a_bad_job_and_an_outage_is_not(void **state) {
+static void an_unknown_id_is_a_bad_job_and_no_other_trouble_is(void **state) {
     (void)state;
     assert_int_equal(decode_with(FIRST_UNKNOWN_ID), MR_BAD_JOB);
-    assert_int_equal(decode_with(BROKEN_ID), MR_UNAVAILABLE);
+    static const int troubles[] = {PAGE_ID, LOCKED_ID, NO_ROUTE_ID, BROKEN_ID};
+    for (size_t i = 0; i < MR_COUNT(troubles); i++)
+        assert_int_equal(decode_with(troubles[i]), MR_UNAVAILABLE);
 }
 
 static void with_a_waker_a_miss_is_answered_later(void **state) {
@@ -145,7 +157,7 @@ int main(void) {
     setenv("no_proxy", "*", 1);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_schema_in_use_stays_while_others_come_and_go, start, stop),
-        cmocka_unit_test_setup_teardown(an_unknown_id_is_a_bad_job_and_an_outage_is_not, start, stop),
+        cmocka_unit_test_setup_teardown(an_unknown_id_is_a_bad_job_and_no_other_trouble_is, start, stop),
         cmocka_unit_test_setup_teardown(with_a_waker_a_miss_is_answered_later, start, stop),
         cmocka_unit_test_setup_teardown(a_schema_that_never_comes_holds_up_no_other_and_no_ending, start,
                                         stop),
