@@ -107,6 +107,10 @@ static bool names_brokers(const char *name) {
 }
 
 static bool check(const char *name, const char *value, mr_error *err) {
+    bool is_quoted = strlen(value) > 1 && strchr("\"'", value[0]) && value[strlen(value) - 1] == value[0];
+    if (is_quoted && !strstr(name, "password") && !strstr(name, "secret")) {
+        return mr_fail(err, MR_BAD_USAGE, "the quotes would be part of the value of %s: remove them", name);
+    }
     if (registry_name(name)) return check_for_registry(name, value, err);
     if (names_brokers(name) && strchr(value, '@')) {
         return mr_fail(err, MR_BAD_USAGE,
@@ -151,12 +155,13 @@ bool mr_settings_add_file(mr_settings *settings, const char *path, mr_error *err
     bool ok = mr_file_read_text(path, MR_MAX_SETTINGS_BYTES, &file, err);
     const char *at = mr_buf_str(&file).data, *end = at + file.size;
     for (int number = 1; ok && at < end; number++) {
-        const char *newline = memchr(at, '\n', (size_t)(end - at));
-        mr_str line = trim(at, newline ? newline : end);
+        const char *newline = at;
+        while (newline < end && *newline != '\n' && *newline != '\r') newline++;
+        mr_str line = trim(at, newline);
         if (line.size > 0 && line.data[0] != '#' && !mr_settings_add(settings, line, err)) {
             ok = mr_fail_in(err, "%s, line %d", path, number);
         }
-        at = newline ? newline + 1 : end;
+        at = newline + 1;
     }
     mr_buf_free(&file);
     return ok;

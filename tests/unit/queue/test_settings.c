@@ -17,7 +17,7 @@ static void expect_setting(const mr_settings *settings, const char *name, const 
 static void a_file_is_read_as_people_save_it_and_a_later_setting_wins(void **state) {
     (void)state;
     memory_file file = memory_file_of(MR_STR(
-        "\xEF\xBB\xBF# ours\r\n\r\nbootstrap.servers = 127.0.0.1:1 \r\nclient.id=a\r\nsasl.username=b=c"));
+        "\xEF\xBB\xBF# ours\r\n\r\nbootstrap.servers = 127.0.0.1:1 \r\nclient.id=a\rsasl.username=b=c"));
     mr_settings settings = {0};
     mr_error err;
     assert_null(mr_settings_brokers(&settings));
@@ -46,6 +46,7 @@ static void a_wrong_setting_is_refused_without_its_secret(void **state) {
         {"schema.registry.basic.auth.userinfo=a:hunter2", "try schema.registry.basic.auth.user.info"},
         {"basic.auth.credentials.source=SASL_INHERIT", "can only be"},
         {"bootstrap.servers=a:hunter2@127.0.0.1", "holds no password"},
+        {"sasl.username=\"hunter2\"", "remove them"},
         {"acks=some", "request.required.acks"},
     };
     for (size_t i = 0; i < MR_COUNT(cases); i++) {
