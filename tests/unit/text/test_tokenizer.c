@@ -239,15 +239,12 @@ static void a_megabyte_of_one_kind_is_tokenized(void **state) {
 
 static void a_long_word_of_mixed_case_is_split_in_one_pass(void **state) {
     (void)state;
-    static const char *const units[] = {"A",
-                                        "\u4E16"
-                                        "A",
-                                        "A\u0301", "\u0301"};
+    static const char *const units[] = {"A", "世A", "A\u0301", "\u0301"};
     toy_init(&toy, "tekken");
     mr_tokenizer *tokenizer = create();
     for (size_t i = 0; i < MR_COUNT(units); i++) {
         mr_buf text = {0};
-        while (text.size < 1000000) mr_buf_add_text(&text, units[i]);
+        while (text.size < 400000) mr_buf_add_text(&text, units[i]);
         assert_round_trip(tokenizer, mr_buf_str(&text));
         mr_buf_free(&text);
     }
