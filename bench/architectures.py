@@ -1,4 +1,4 @@
-"""Check each architecture's logits or embeddings against transformers', and llama.cpp's on our converted file.
+"""Check each architecture's outputs against transformers', and against llama.cpp's on our converted file.
 
 A name is a small model of small_models.py, or a repository. The exit status is 1 if any differs.
 """
@@ -62,13 +62,13 @@ def their_embeddings(name: str, folder: Path) -> Floats:
 
 
 def centred(logits: Floats) -> Floats:
-    """What all of a row's logits share changes no probability. In GPT-2 it is large, and would hide a mistake."""
+    """What all of a row's logits share changes no probability. In GPT-2 it is larger than the rest."""
     result: Floats = logits - logits.mean(1, keepdims=True)
     return result
 
 
 def llama_logits_error(args: argparse.Namespace, model: Path, text: Path, ours: Floats) -> float:
-    """llama-perplexity saves the second half's logits, less a constant a row, cut off 16 below the largest."""
+    """llama-perplexity saves the second half's logits, shifted, and cut off 16 below a row's largest."""
     saved, n_tokens = text.with_suffix(".logits"), ours.shape[1]
     flags = ["-c", LENGTH, "-b", LENGTH, "--chunks", 1, "-fa", "off", "--kl-divergence-base", saved]
     output_of(args.llama_bin / "llama-perplexity", "-m", model, "-f", text, *flags)

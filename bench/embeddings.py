@@ -1,4 +1,4 @@
-"""Measure embeddings: their cosine with sentence-transformers', and texts per second beside llama.cpp's server.
+"""Measure embeddings: their cosine with sentence-transformers', and their speed beside llama.cpp's server.
 
 Both engines get the same Q8_0 file, texts and cores. Their runs alternate, and the time to load is left out.
 """
@@ -90,11 +90,9 @@ def llama_server(
         ]
         return np.stack(rows), sum(reply["usage"]["prompt_tokens"] for reply in replies)
 
-    flags = f"--host 127.0.0.1 --port {port} --threads {len(CPUS)} --parallel {chosen.slots} -c {512 * chosen.slots} "
-    flags += (
-        f"-b {chosen.batch} -ub {chosen.batch} -fa {'on' if chosen.flash else 'off'} --cache-ram 0 -lv 1 "
-    )
-    flags += "--embeddings --kv-unified --offline --no-ui"
+    flags = f"--host 127.0.0.1 --port {port} --threads {len(CPUS)} --parallel {chosen.slots} "
+    flags += f"-c {512 * chosen.slots} -b {chosen.batch} -ub {chosen.batch} --cache-ram 0 -lv 1 "
+    flags += f"-fa {'on' if chosen.flash else 'off'} --embeddings --kv-unified --offline --no-ui"
     with Process([folder / "llama-server", "-m", model, *flags.split()], CPUS) as process:
         while not llama.is_healthy(port):
             if process.has_ended():

@@ -119,8 +119,8 @@ def make_tensor(name: str, shape: list[int], plain_norm: int) -> Floats:
     """Large enough that each tensor moves the outputs. Whole numbers at first, so that every host agrees."""
     noise = np.random.RandomState(zlib.crc32(name.encode())).randint(-1024, 1024, shape) / 1024
     if len(shape) > 1:
-        return (noise * 2 / shape[-1] ** 0.5).astype(np.float32)
-    return (noise / 2 + plain_norm * name.endswith("weight")).astype(np.float32)
+        return np.array(noise * 2 / shape[-1] ** 0.5, np.float32)
+    return np.array(noise / 2 + plain_norm * name.endswith("weight"), np.float32)
 
 
 def write(folder: Path, name: str, shapes: dict[str, list[int]]) -> Path:
@@ -176,7 +176,8 @@ def our_outputs(millrace: Path, name: str, model: Path, scratch: Path) -> Floats
 
 def sample(outputs: Floats) -> Floats:
     """What GOLDEN keeps: 48 values, spread over the rows and the columns."""
-    return outputs.ravel()[np.linspace(0, outputs.size - 1, 48).astype(int)]
+    kept: Floats = outputs.ravel()[np.linspace(0, outputs.size - 1, 48).astype(int)]
+    return kept
 
 
 def error(ours: Floats, expected: Floats) -> float:

@@ -66,7 +66,7 @@ static void both_forms_of_gelu_are_accurate(void **state) {
     (void)state;
     enum { N = 4096 };
     static float x[N], up[N], exact[N], tanh_form[N];
-    for (int i = 0; i < N; i++) exact[i] = tanh_form[i] = x[i] = (float)(i - N / 2) / (i % 7 ? 256.0F : 0.5F);
+    for (int i = 0; i < N; i++) exact[i] = tanh_form[i] = x[i] = (float)(2 * i - N) / (i % 7 ? 512.0F : 1.0F);
     mr_random_floats(1, up, N);
     mr_kernels_scalar.gelu(MR_GELU_FORM_ERF, exact, NULL, N);
     mr_kernels_scalar.gelu(MR_GELU_FORM_TANH, tanh_form, up, N);
