@@ -88,10 +88,9 @@ static json_t *describe_shape(const mr_arch *arch) {
 }
 
 static json_t *describe_memory(const mr_footprint *need) {
-    const mr_engine_options *options = &need->options;
     json_t *memory =
-        json_pack("{s{si si si si}}", "settings", "ctx_size", options->context_tokens, "parallel",
-                  options->parallel, "batch_size", options->batch_rows, "threads", options->threads);
+        json_pack("{s{si si si si}}", "settings", "ctx_size", need->limits.context_tokens, "parallel",
+                  need->limits.max_outputs, "batch_size", need->limits.max_rows, "threads", need->threads);
     uint64_t fixed_bytes = need->weights_bytes + need->working_bytes;
     put_number(memory, "weights_bytes", need->weights_bytes);
     put_number(memory, "working_bytes", need->working_bytes);
@@ -119,13 +118,11 @@ static bool gather(json_t *facts, const char *path, const mr_gguf *gguf, const m
     mr_arch arch;
     if (mr_gguf_tensor_count(gguf) == 0) return true; /* a vocabulary */
     if (!mr_arch_read(gguf, &arch, err)) return mr_fail_in(err, "%s", path);
-    mr_footprint need = mr_footprint_estimate(gguf, &arch, options);
-    if (need.most_kv_tokens < need.least_kv_tokens) {
-        return mr_fail(err, MR_BAD_USAGE,
-                       "--kv-tokens is %d, but one job may need %d: raise it, or lower --ctx-size",
-                       options->kv_tokens, need.options.context_tokens);
-    }
+    mr_footprint need;
+    bool ok = mr_footprint_estimate(gguf, &arch, options, &need, err);
     json_object_set_new(facts, "shape", describe_shape(&arch));
+    put_text(facts, "pooling", mr_str_of(arch.pooling ? mr_pooling_name(arch.pooling) : NULL));
+    if (!ok) return false;
     json_object_set_new(facts, "memory", describe_memory(&need));
     return true;
 }

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/host.h"
 #include "engine/kv.h"
-#include "kernels/matrix.h"
+#include "engine/runtime.h"
 
 /* These are measured, and tests/e2e/test_info.py holds their sum to a real peak. */
 enum {
@@ -27,33 +27,32 @@ static uint64_t row_bytes(const mr_arch *arch) {
     return floats * sizeof(float) + MR_CEIL_DIV(MR_MAX(ffn, width), MR_GROUP) * sizeof(mr_activations);
 }
 
-static uint64_t working_bytes(const mr_arch *arch, const mr_engine_options *options) {
-    uint64_t vocabulary = (uint64_t)arch->vocab_size;
-    uint64_t logits = (uint64_t)options->parallel * vocabulary * sizeof(float);
+static uint64_t working_bytes(const mr_arch *arch, mr_stage_limits limits, int threads) {
+    uint64_t vocabulary = (uint64_t)arch->vocab_size, rows = (uint64_t)limits.max_rows;
+    uint64_t outputs =
+        arch->pooling ? rows * (uint64_t)arch->width : (uint64_t)limits.max_outputs * vocabulary;
     uint64_t thread =
-        vocabulary * SAMPLER_TOKEN_BYTES + SCORE_ROWS * sizeof(float) * (uint64_t)options->context_tokens;
-    return PROGRAM_BYTES + vocabulary * TOKENIZER_TOKEN_BYTES + logits + (uint64_t)options->threads * thread +
-           (uint64_t)options->batch_rows * row_bytes(arch);
+        vocabulary * SAMPLER_TOKEN_BYTES + SCORE_ROWS * sizeof(float) * (uint64_t)limits.context_tokens;
+    return PROGRAM_BYTES + vocabulary * TOKENIZER_TOKEN_BYTES + outputs * sizeof(float) +
+           (uint64_t)threads * thread + rows * row_bytes(arch);
 }
 
-mr_footprint mr_footprint_estimate(const mr_gguf *gguf, const mr_arch *arch, const mr_engine_options *given) {
-    mr_engine_options options = *given;
-    if (!options.threads) options.threads = mr_host_cpu_count();
-    if (!options.context_tokens)
-        options.context_tokens = MR_MIN(arch->context_tokens, MR_DEFAULT_CONTEXT_TOKENS);
-    if (!options.parallel) options.parallel = MR_DEFAULT_PARALLEL;
-    if (!options.batch_rows) options.batch_rows = MR_DEFAULT_BATCH_ROWS;
-
-    uint64_t job_tokens = MR_ROUND_UP((uint64_t)options.context_tokens, MR_PAGE_TOKENS);
-    mr_footprint footprint = {
-        .options = options,
-        .working_bytes = working_bytes(arch, &options),
-        .kv_token_bytes = mr_kv_token_bytes(arch, arch->n_layers, options.kv_types),
+bool mr_footprint_estimate(const mr_gguf *gguf, mr_arch *arch, const mr_engine_options *options,
+                           mr_footprint *footprint, mr_error *err) {
+    mr_stage_limits limits;
+    if (!mr_runtime_settle(arch, options, &limits, err)) return false;
+    int threads = options->threads ? options->threads : mr_host_cpu_count();
+    uint64_t job_tokens = MR_ROUND_UP((uint64_t)limits.context_tokens, MR_PAGE_TOKENS);
+    *footprint = (mr_footprint){
+        .limits = limits,
+        .threads = threads,
+        .working_bytes = working_bytes(arch, limits, threads),
+        .kv_token_bytes = mr_kv_token_bytes(arch, arch->n_layers, limits.kv_types),
         .least_kv_tokens = job_tokens,
-        .most_kv_tokens = options.kv_tokens ? MR_ROUND_UP((uint64_t)options.kv_tokens, MR_PAGE_TOKENS)
-                                            : job_tokens * (uint64_t)options.parallel,
+        .most_kv_tokens = options->kv_tokens ? MR_ROUND_UP((uint64_t)options->kv_tokens, MR_PAGE_TOKENS)
+                                             : job_tokens * (uint64_t)limits.max_outputs,
     };
     for (size_t i = 0; i < mr_gguf_tensor_count(gguf); i++)
-        footprint.weights_bytes += packed_bytes(mr_gguf_tensor_at(gguf, i));
-    return footprint;
+        footprint->weights_bytes += packed_bytes(mr_gguf_tensor_at(gguf, i));
+    return true;
 }

@@ -5,7 +5,8 @@
 #include "engine/model/arch.h"
 
 typedef struct {
-    mr_engine_options options; /* with the defaults filled in, but for kv_tokens */
+    mr_stage_limits limits; /* as the engine settles them, but for n_pages */
+    int threads;
     uint64_t weights_bytes;
     uint64_t working_bytes; /* activations, logits, the tokenizer and the program, once a step is full */
     uint64_t kv_token_bytes;
@@ -14,4 +15,6 @@ typedef struct {
     uint64_t least_kv_tokens, most_kv_tokens;
 } mr_footprint;
 
-mr_footprint mr_footprint_estimate(const mr_gguf *gguf, const mr_arch *arch, const mr_engine_options *given);
+/* Fails where the engine would refuse the options. As there, they may change `arch`'s pooling. */
+bool mr_footprint_estimate(const mr_gguf *gguf, mr_arch *arch, const mr_engine_options *options,
+                           mr_footprint *footprint, mr_error *err);

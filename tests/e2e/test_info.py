@@ -40,6 +40,7 @@ def test_the_shape_types_and_template_are_the_files(run, model):
     assert facts["shape"].items() >= {"layers": 2, "width": 256, "heads": 4, "kv_heads": 2}.items()
     assert facts["memory"]["kv_per_token_bytes"] == 2 * 2 * 32 * 2 * 2
     assert facts["chat_template"] == hf_folder.TEMPLATE
+    assert "--kv-tokens" in run("info", model, "--kv-tokens", 32, status=2).stderr
     assert hf_folder.TEMPLATE in run("info", "-m", model).stdout
 
 

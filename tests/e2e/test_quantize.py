@@ -145,10 +145,8 @@ def test_a_full_disk_leaves_the_old_file(run, full, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_no_file(millrace, smollm_dir, tmp_path, number):
-    process = subprocess.Popen(
-        [millrace, "convert", smollm_dir, tmp_path / "out.gguf", "q6_k", "-t", "1"],
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
-    )
+    command = [millrace, "convert", smollm_dir, tmp_path / "out.gguf", "q6_k", "-t", "1"]
+    process = subprocess.Popen(["env", "--default-signal", *command])  # a background job ignores SIGINT
     while int(Path(f"/proc/{process.pid}/io").read_text().split()[3]) < 10**6:  # bytes written
         assert process.poll() is None
         time.sleep(0.01)

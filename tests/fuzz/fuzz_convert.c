@@ -70,9 +70,28 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     ","                                                                                                      \
     "'added_tokens_decoder':{'4':{'content':'<t>'}}}\f{'eos_token_id':[3,4]}"
 
+#define PIECES                                                                                               \
+    "\f{'model':{'type':'BPE','byte_fallback':true,'unk_token':'<unk>','merges':[['a','b']],"                \
+    "'vocab':{'<unk>':0,'a':1,'b':2,'ab':3,'<0x0A>':4}},"                                                    \
+    "'pre_tokenizer':{'type':'Metaspace','replacement':'\\u2581','prepend_scheme':'first','split':false}}"
+#define WORDS                                                                                                \
+    "\f{'model':{'type':'WordPiece','continuing_subword_prefix':'##','max_input_chars_per_word':100,"        \
+    "'unk_token':'[UNK]','vocab':{'[UNK]':0,'[CLS]':1,'[SEP]':2,'a':3,'##b':4}},"                            \
+    "'normalizer':{'type':'BertNormalizer'},'pre_tokenizer':{'type':'BertPreTokenizer'},"                    \
+    "'post_processor':{'type':'BertProcessing','cls':['[CLS]',1],'sep':['[SEP]',2]}}\f{'do_lower_case':"     \
+    "true}"
+
 static const char *const seeds[] = {
     "{'model_type':'llama'," SHAPE ",'rope_scaling':{'rope_type':'llama3','factor':8,'low_freq_factor':1,"
     "'high_freq_factor':4,'original_max_position_embeddings':16}}" BYTE_LEVEL,
+    "{'model_type':'qwen3'," SHAPE ",'rope_scaling':{'type':'yarn','factor':4,"
+    "'original_max_position_embeddings':16}}" BYTE_LEVEL,
+    "{'model_type':'phi3'," SHAPE ",'original_max_position_embeddings':16,'sliding_window':8,"
+    "'rope_scaling':{'type':'longrope','short_factor':[1,1,1,1],'long_factor':[1,2,3,4]}}" PIECES,
+    "{'model_type':'gemma3_text'," SHAPE ",'layer_types':['sliding_attention']}" PIECES,
+    "{'model_type':'gpt2','n_layer':1,'n_embd':32,'n_head':4,'vocab_size':8}" BYTE_LEVEL,
+    "{'model_type':'bert'," SHAPE "}" WORDS
+    "\f{}\f[{'type':'a.Pooling','path':'1_Pooling'}]\f{'pooling_mode':'mean'}",
 };
 
 void fuzz_seeds(void (*add)(mr_str input)) {
