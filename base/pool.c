@@ -24,7 +24,7 @@ typedef struct {
 } worker;
 
 struct mr_pool {
-    /* Tasks not yet taken. Whoever lowers it from a positive value owns a task, and until that task is
+    /* Tasks not yet taken. Whoever lowers it from a positive value owns tasks, and until those are
      * finished the run cannot end, so the fields that describe the run hold still. */
     alignas(MR_CACHE_LINE) atomic_int untaken;
     alignas(MR_CACHE_LINE) atomic_int unfinished;
@@ -34,7 +34,7 @@ struct mr_pool {
     mr_task *task;
     void *context;
     int n_tasks;
-    int n_threads;
+    int n_threads, shares;
     worker *workers;
     alignas(MR_CACHE_LINE) int64_t parallel_ns;
 };
@@ -48,10 +48,14 @@ static void relax(unsigned spins) {
 #endif
 }
 
+/* A thread takes half of its share of what is left. So its early tasks are neighbours, whose memory it has
+ * prefetched, the last ones even the threads out, and the counter changes hands seldom. */
 static void take_tasks(mr_pool *pool, int thread) {
     int finished = 0;
-    for (int left; (left = atomic_fetch_sub(&pool->untaken, 1)) > 0; finished++) {
-        pool->task(pool->context, pool->n_tasks - left, thread);
+    for (int seen; (seen = atomic_load(&pool->untaken)) > 0;) {
+        const int wanted = MR_MAX(1, seen / pool->shares), had = atomic_fetch_sub(&pool->untaken, wanted);
+        for (int left = had; left > 0 && left > had - wanted; left--, finished++)
+            pool->task(pool->context, pool->n_tasks - left, thread);
     }
     if (finished) atomic_fetch_sub(&pool->unfinished, finished);
 }
@@ -141,7 +145,8 @@ bool mr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), 
 mr_pool *mr_pool_create(int n_threads, mr_error *err) {
     mr_pool *pool = aligned_alloc(alignof(mr_pool), sizeof *pool);
     if (!pool) mr_out_of_memory();
-    *pool = (mr_pool){.n_threads = 1, .workers = mr_alloc((size_t)n_threads, sizeof(worker))};
+    *pool = (mr_pool){
+        .n_threads = 1, .shares = 2 * n_threads, .workers = mr_alloc((size_t)n_threads, sizeof(worker))};
     for (; pool->n_threads < n_threads; pool->n_threads++) {
         worker *next = &pool->workers[pool->n_threads];
         *next = (worker){.pool = pool, .index = pool->n_threads};

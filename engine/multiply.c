@@ -9,6 +9,7 @@ enum {
      * panel costs little beside them. */
     MAX_BLOCK_ROWS = 144,
     ROW_UNIT = 48, /* whole tiles in most tiers */
+    MIN_BLOCK_ROWS = 16,
     TASKS_PER_THREAD = 32,
     PREPARE_TASK_VALUES = 16384,
 };
@@ -187,9 +188,13 @@ static void compute_block(void *context, int task, int thread) {
 static int plan_tasks(plan *work, int n_products) {
     int n_rows = work->input.n_rows, n_panels = 0;
     work->block_rows = MR_ROUND_UP(MR_CEIL_DIV(n_rows, MR_CEIL_DIV(n_rows, MAX_BLOCK_ROWS)), ROW_UNIT);
-    int n_blocks = MR_CEIL_DIV(n_rows, work->block_rows);
     for (int i = 0; i < n_products; i++) n_panels += mr_matrix_panels(&work->products[i].linear->matrix);
-    int wanted = MR_CEIL_DIV(mr_pool_size(work->multiplier->pool) * TASKS_PER_THREAD, n_blocks);
+    const int n_threads = mr_pool_size(work->multiplier->pool);
+    /* With more threads than panels, rows are cut finer, so that none is left without work. */
+    while (work->block_rows > MIN_BLOCK_ROWS && MR_CEIL_DIV(n_rows, work->block_rows) * n_panels < n_threads)
+        work->block_rows -= MIN_BLOCK_ROWS;
+    int n_blocks = MR_CEIL_DIV(n_rows, work->block_rows);
+    int wanted = MR_CEIL_DIV(n_threads * TASKS_PER_THREAD, n_blocks);
     for (int i = 0; i < n_products; i++) {
         const mr_product *product = &work->products[i];
         int unit = 1;

@@ -87,7 +87,7 @@ static void chunks_threads_and_stages_change_no_bit(void **state) {
     mr_error err;
     const mr_kernels *kernels = mr_kernels_pick(NULL, &err);
     const cutting cuts[] = {
-        {kernels, 1, 1, 3}, {kernels, 3, 7, 1}, {kernels, 2, 33, 2}, {kernels, 4, N_POSITIONS, 3}};
+        {kernels, 1, 1, 3}, {kernels, 3, 7, 1}, {kernels, 2, 33, 2}, {kernels, 12, N_POSITIONS, 3}};
     uint64_t weights = run_sequence(cuts[0]).weights;
     for (size_t i = 0; i < MR_COUNT(cuts); i++) {
         hashes result = run_sequence(cuts[i]);
