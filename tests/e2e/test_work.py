@@ -44,6 +44,12 @@ def wait_for_progress(fleet):
     wait_for(lambda: fleet.lag() < before)
 
 
+def has_open_jobs(fleet):
+    """By the commits' copies: Python's client reads past the end of a commit's own metadata."""
+    copies = {m.key(): m.value() for m in fleet.read("batches") if m.key().startswith(b"position/")}
+    return any("," in json.loads(copy)["metadata"] for copy in copies.values())
+
+
 def check_exactly_once(fleet, undisturbed):
     fleet.wait_until_done()
     results = map(RESULT.decode, fleet.read("results"))
@@ -127,7 +133,7 @@ def test_sigkill_in_mid_batch_leaves_one_result_a_job(fleet, undisturbed):
         worker = fleet.start(*SLOWLY, *flags)
         wait_for_progress(fleet)
         # A commit that names open jobs is one that the next owner must read.
-        wait_for(lambda: any("," in (commit.metadata or "") for commit in fleet.commits()))
+        wait_for(lambda: has_open_jobs(fleet))
         worker.kill()
         assert fleet.lag() > 0
     fleet.start("--instance-id", "stable")
@@ -143,7 +149,7 @@ def test_sigterm_finishes_the_running_jobs_and_leaves_the_group(fleet, undisturb
     worker.stop()
     fleet.wait_for_markers("results")
     assert 0 < len(fleet.read("results")) < len(JOBS)
-    assert not any("," in commit.metadata for commit in fleet.commits())  # no job was left half done
+    assert any(key.startswith("position/") for key in fleet.latest("batches")) and not has_open_jobs(fleet)
     assert fleet.admin.describe_consumer_groups([fleet.prefix])[fleet.prefix].result().members == []
     fleet.start()
     check_exactly_once(fleet, undisturbed)
@@ -260,7 +266,7 @@ def test_a_broker_that_crashes_or_forgets_an_idle_worker_fails_no_job(
         fleet.send({"value": JOB.encode(job), "partition": i % 4} for i, job in enumerate(JOBS))
         workers[0].wait_to_log("commits are going through again")
 
-        workers.append(fleet.start(*SLOWLY))
+        workers.append(fleet.start(*SLOWLY, "-X", "reconnect.backoff.max.ms=500"))
         workers[1].wait_to_log("was given")
         wait_for_progress(fleet)
         own.stop()
