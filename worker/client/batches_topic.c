@@ -50,7 +50,7 @@ mr_reader *mr_batches_open(mr_cluster *cluster, mr_batches_part part, mr_batches
         ok = mr_batches_follow(reader, POLL_MS, visitor, err);
         if (mr_clock_ms() < hint_at_ms) continue;
         mr_log(MR_LOG_INFO,
-               "still reading %s: a process that died in a transaction holds readers up until that times out",
+               "still reading %s: it is long, or a dead process's transaction has yet to time out",
                mr_cluster_topics(cluster).name[MR_TOPIC_BATCHES]);
         hint_at_ms = INT64_MAX;
     }
