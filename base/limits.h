@@ -50,6 +50,43 @@
 #define MR_MAX_BATCH_JOBS 10000000000
 /* A file of Kafka settings is read whole. */
 #define MR_MAX_SETTINGS_BYTES (1 << 20)
+/* A worker keeps running totals for this many batches between transactions. Past it, it starts new ones,
+ * which costs only keys in the batches topic. */
+#define MR_MAX_COUNTED_BATCHES 1024
+/* A worker remembers the names of the batches that were cancelled last. It computes an older one's jobs. */
+#define MR_MAX_CANCELLED_BATCHES 16384
+/* A record of the batches topic is parsed whole. The largest has an offset for each partition of a topic. */
+#define MR_MAX_BATCH_RECORD_BYTES (256 << 10)
+
+/* ---- A worker ---- */
+
+/* Jobs that were running when a worker crashed, and are not answered since. Each job that starts is looked
+ * for among them. One crash adds at most twice --parallel. */
+#define MR_MAX_SUSPECTS 16384
+/* Crashes with no other job running, after which a job is given up. One could be the machine's fault. */
+#define MR_MAX_CRASHES_ALONE 2
+/* The latest jobs that --max-error-rate looks at, so that a good start cannot hide a run that goes wrong. */
+#define MR_MAX_ERROR_WINDOW_JOBS 1000
+
+/* ---- Schemas and services ---- */
+
+/* An Avro schema's text, with those that it refers to. It is held in memory, parsed. */
+#define MR_MAX_SCHEMA_BYTES (1 << 20)
+/* The full name of a type, and a name or symbol in it, which each value of that type may repeat. */
+#define MR_MAX_AVRO_NAME_BYTES 512
+/* The other schemas that one refers to, at any depth. Each takes a request to the registry. */
+#define MR_MAX_SCHEMA_REFERENCES 64
+/* Schemas from the registry that stay in memory. One that was dropped is fetched again. */
+#define MR_MAX_CACHED_SCHEMAS 64
+/* Avro's nulls and records take no bytes, so a record's values are counted: this many for each of its bytes,
+ * on top of MR_MAX_FIELD_VALUES. */
+#define MR_MAX_AVRO_VALUES_PER_BYTE 8
+/* One request to the registry, or for credentials, from start to end. It is then tried again. */
+#define MR_MAX_SERVICE_REQUEST_S 30
+/* A web-identity token, or a reply that holds AWS credentials. Real ones have a few kB. */
+#define MR_MAX_CREDENTIALS_BYTES 65536
+/* Short-lived secrets, such as tokens, that are kept to be blotted out of messages. The oldest go first. */
+#define MR_MAX_PASSING_SECRETS 64
 
 /* ---- Engine ---- */
 
@@ -105,6 +142,9 @@
 #define MR_MAX_TENSOR_SIDE (1 << 28)
 /* A JSON file of a Hugging Face folder is parsed whole. The largest tokenizer.json files are about 35 MB. */
 #define MR_MAX_MODEL_JSON_BYTES (64 << 20)
+/* The parts of a split GGUF file, or the shards of safetensors. Each stays open, and a process may open 1,024
+ * files by default. Llama 3.1 405B has 191 shards. */
+#define MR_MAX_MODEL_PARTS 512
 
 /* ---- Downloads ---- */
 

@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/buf.h"
-#include "base/limits_wire.h"
+#include "base/limits.h"
 
 #define SPACE " \t\r\n"
 #define TELLING_BYTES 12 /* a piece of a secret that is this long is not there by chance */

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/limits_wire.h"
+#include "base/limits.h"
 #include "base/utf8.h"
 #include "schemas/metadata.h"
 

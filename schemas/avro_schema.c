@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/limits_wire.h"
+#include "base/limits.h"
 
 static const char *const kind_names[] = {"null",   "boolean", "int",  "long",  "float", "double", "bytes",
                                          "string", "fixed",   "enum", "array", "map",   "record"};

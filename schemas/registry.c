@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/limits_wire.h"
+#include "base/limits.h"
 #include "base/log.h"
 #include "base/secret.h"
 

@@ -7,7 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/limits_wire.h"
+#include "base/limits.h"
 #include "base/secret.h"
 #include "worker/admin.h"
 #include "worker/aws/msk.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "base/limits_fleet.h"
+#include "base/limits.h"
 
 /* Zeroed, it serves any model and never gives up. Its strings outlive the worker. */
 typedef struct {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/limits_fleet.h"
+#include "base/limits.h"
 #include "worker/batches/record.h"
 #include "worker/headers.h"
 

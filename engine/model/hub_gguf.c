@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
-#include "base/limits_files.h"
+#include "base/limits.h"
 #include "engine/model/gguf.h"
 
 /* ---- Choosing ---- */

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/limits_files.h"
+#include "base/limits.h"
 #include "engine/model/json_file.h"
 #include "engine/model/names.h"
 #include "engine/model/wrong_file.h"

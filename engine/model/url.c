@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/limits_files.h"
+#include "base/limits.h"
 #include "base/log.h"
 #include "engine/model/cache.h"
 #include "engine/model/download.h"

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/http.h"
-#include "base/limits_wire.h"
+#include "base/limits.h"
 #include "base/secret.h"
 #include "base/timestamp.h"
 

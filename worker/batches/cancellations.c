@@ -1,7 +1,7 @@
 #include "worker/batches/cancellations.h"
 
 #include "base/alloc.h"
-#include "base/limits_batches.h"
+#include "base/limits.h"
 #include "schemas/json.h"
 #include "worker/batches/record.h"
 #include "worker/name.h"

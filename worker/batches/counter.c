@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/alloc.h"
-#include "base/limits_batches.h"
+#include "base/limits.h"
 #include "schemas/json.h"
 #include "worker/batches/totals.h"
 #include "worker/name.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/limits_batches.h"
+#include "base/limits.h"
 #include "schemas/json.h"
 
 #define VERSION 1

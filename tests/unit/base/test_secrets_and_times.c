@@ -1,7 +1,7 @@
 #include <time.h>
 
 #include "base/alloc.h"
-#include "base/limits_wire.h"
+#include "base/limits.h"
 #include "base/secret.h"
 #include "base/timestamp.h"
 #include "tests/test.h"

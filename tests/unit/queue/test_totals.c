@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
-#include "base/limits_batches.h"
+#include "base/limits.h"
 #include "tests/test.h"
 #include "worker/batches/cancellations.h"
 #include "worker/batches/counter.h"

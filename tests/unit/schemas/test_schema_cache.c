@@ -3,7 +3,7 @@
 #include <netinet/in.h>
 #include <unistd.h>
 
-#include "base/limits_wire.h"
+#include "base/limits.h"
 #include "base/log.h"
 #include "base/pool.h"
 #include "base/queue.h"

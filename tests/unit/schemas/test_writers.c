@@ -1,6 +1,6 @@
 /* Avro that was written with other people's schemas, byte by byte. A varint is zigzag: \2 is 1, and \1 is -1.
  */
-#include "base/limits_wire.h"
+#include "base/limits.h"
 #include "base/log.h"
 #include "schemas/avro_schema.h"
 #include "tests/unit/schemas/support.h"
