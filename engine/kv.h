@@ -3,8 +3,7 @@
  * They lie as [page][layer][KV head][keys, values], so that memory is touched only for pages in use. Both
  * halves are panels as the kernels take them: keys are [head_size][32 positions], and values are
  * [32 positions][32] for each 32 of a head. Either way a half is a run of squares of 32 by 32, in F16 or in
- * 8 bits. Every value in the cache is finite, whatever was stored, and so is a slot that was never written.
-
+ * 8 bits. Every value is finite, whatever was stored, and so is a slot that was never written.
  *
  * An encoder needs a layer's keys and values only while that layer runs, so its layers share one place. */
 #pragma once

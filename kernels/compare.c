@@ -163,7 +163,7 @@ const char *mr_kernels_compare_rows(const mr_kernels *kernels, const float *x, c
 bool mr_kernels_self_check(const mr_kernels *kernels, mr_error *err) {
 #define TYPE_ITEM(name, ...) MR_TYPE_##name,
     static const mr_type types[] = {MR_EACH_QUANTIZED(TYPE_ITEM) MR_TYPE_F32, MR_TYPE_F16, MR_TYPE_BF16};
-    enum { ROWS = 19 }; /* enough for the many-row form, and a remainder, in every tier */
+    enum { ROWS = 23 }; /* enough for the many-row form, and a remainder, in every tier */
 
     float x[2 * MR_GROUP];
     mr_random_floats(1, x, MR_COUNT(x));
