@@ -60,7 +60,7 @@ def test_the_arm_build_gives_the_same_bytes(millrace, millrace_aarch64, tmp_path
         else {"prompt": TEXT[:50], "max_tokens": 3, "logprobs": True}
     )
     here, there = (
-        run(*command, "batch", "-", "-m", model, stdin=as_lines([job]))
+        run(*command, "batch", "-", "-m", model, "-c", str(small_models.LENGTH), stdin=as_lines([job]))
         for command in ([millrace], millrace_aarch64)
     )
     assert answers(here.stdout) == answers(there.stdout)
