@@ -5,6 +5,7 @@ noise of most machines, so the worker's CPU time is also split by thread, which 
 """
 
 import argparse
+import contextlib
 import os
 import statistics
 import threading
@@ -33,8 +34,9 @@ class Sample(NamedTuple):
 def sample(pid: int) -> Sample:
     seconds = {True: 0.0, False: 0.0}
     for task in Path(f"/proc/{pid}/task").iterdir():
-        is_engine = (task / "comm").read_text().strip() in ENGINE_THREADS
-        seconds[is_engine] += int((task / "schedstat").read_text().split()[0]) / 1e9
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # the thread has just ended
+            is_engine = (task / "comm").read_text().strip() in ENGINE_THREADS
+            seconds[is_engine] += int((task / "schedstat").read_text().split()[0]) / 1e9
     return Sample(time.monotonic(), seconds[True], seconds[False])
 
 

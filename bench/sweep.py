@@ -74,7 +74,11 @@ def draw(curves: Curves, title: str, path: Path) -> None:
     axes.set_xscale("log", base=2)
     axes.set_xticks(sizes, map(str, sizes))
     axes.margins(y=0.15)
-    axes.set(xlabel="Jobs computed together", ylabel="Tokens generated a second", ylim=(0, None))
+    axes.set(
+        xlabel=f"Jobs computed together, each for {TOKENS} tokens from an empty context",
+        ylabel="Tokens generated a second",
+        ylim=(0, None),
+    )
     axes.set_title(title, size=10)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="upper left")
