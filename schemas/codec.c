@@ -158,6 +158,13 @@ static mr_avro_schema *find_writer(mr_codec *codec, mr_record_kind kind, const m
     return NULL;
 }
 
+bool mr_codec_check_schema(mr_codec *codec, mr_record_kind kind, mr_str bytes, mr_error *err) {
+    mr_frame frame;
+    bool names_one =
+        bytes.data && mr_frame_read(bytes, (mr_str){0}, &frame, err) && frame.kind != MR_FRAME_JSON;
+    return !names_one || find_writer(codec, kind, &frame, true, err);
+}
+
 /* Avro's rule is that a reader passes over the fields that it does not know. We say so, once for a schema. */
 static void fit(mr_avro_schema *writer, bool (*is_foreign)(const char *)) {
     const mr_avro_type *record = mr_avro_schema_record(writer);

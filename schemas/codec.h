@@ -50,6 +50,10 @@ void mr_codec_destroy(mr_codec *codec);
  * `wake` when it is worth trying again. After a NULL, it is called no more. */
 void mr_codec_set_waker(mr_codec *codec, void (*wake)(void *), void *context);
 
+/* Fails if a record from Kafka names an Avro schema that this codec cannot get. The record may well be sound:
+ * another release, or one with the right registry, could read it. */
+bool mr_codec_check_schema(mr_codec *codec, mr_record_kind kind, mr_str bytes, mr_error *err);
+
 /* Where in Kafka a job was. */
 typedef struct {
     const char *topic;

@@ -154,6 +154,22 @@ def test_an_unknown_id_or_an_unusable_schema_is_a_bad_job(fleet, registry):
     assert [dict(job.headers() or []).get("__value_schema_id") for job in fleet.read("jobs")].count(guid) == 2
 
 
+def test_a_redrive_that_cannot_get_a_letters_schema_stops_and_leaves_it_for_the_next(
+    fleet, registry, millrace
+):
+    worker = fleet.start()
+    fleet.send([{"value": b"broken"}])
+    fleet.wait_until_done()
+    worker.stop()
+    assert "give --schema-registry" in run(millrace, "redrive", *fleet.flags[:-2], status=1).stderr
+    registry.outage = stand_in.failure(401, "Unauthorized")
+    assert "answered 401" in fleet.run("redrive", status=1).stderr
+    registry.outage = None
+    fleet.send([{"value": b"no letter"}], kind="dead-letters")
+    log = fleet.run("redrive", status=3).stderr
+    assert "sent 1 jobs" in log and "left 1 that cannot be sent back" in log
+
+
 def test_a_registry_in_trouble_fails_no_job_and_costs_no_place_in_the_group(fleet, registry):
     registry.outage = stand_in.failure(50001, "Error in the backend data store")
     worker = fleet.start("-X", "max.poll.interval.ms=3000")

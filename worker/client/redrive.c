@@ -111,6 +111,15 @@ static void leave(redrive *run, place from, const char *flaw) {
            from.offset, flaw);
 }
 
+/* A letter that is left is left for good, and this one may only need another flag. The failure is final,
+ * since the codec has already waited for the registry. */
+static bool check_schema(const redrive *run, place from, mr_str value, mr_error *err) {
+    if (mr_codec_check_schema(run->codec, MR_RECORD_DEAD_LETTER, value, err)) return true;
+    err->status = MR_SYSTEM;
+    return mr_fail_in(err, "stopped at the dead letter at partition %d, offset %" PRId64, from.partition,
+                      from.offset);
+}
+
 static bool take_letter(redrive *run, const rd_kafka_message_t *record, mr_error *err) {
     place from = {record->partition, record->offset};
     if ((size_t)from.partition >= run->n_partitions) return true; /* a new one, for the next redrive */
@@ -127,9 +136,10 @@ static bool take_letter(redrive *run, const rd_kafka_message_t *record, mr_error
         run->counts.cancelled++;
         return true;
     }
+    mr_str value = {record->payload, record->len};
+    if (!check_schema(run, from, value, err)) return false;
     mr_stored_letter letter = {0};
-    bool is_read = mr_dead_letter_decode(run->codec, (mr_str){record->payload, record->len}, &letter, err);
-    if (!is_read && (err->status == MR_UNAVAILABLE || err->status == MR_SYSTEM)) return false;
+    bool is_read = mr_dead_letter_decode(run->codec, value, &letter, err);
     const char *flaw = is_read ? find_flaw(run, from, headers, &letter) : err->message;
     if (flaw) {
         leave(run, from, flaw);
