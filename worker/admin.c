@@ -191,6 +191,11 @@ bool mr_admin_end_offsets(rd_kafka_t *client, const char *topic, int n_partition
     return query_offsets(client, topic, n_partitions, RD_KAFKA_OFFSET_END, timeout_ms, offsets, err);
 }
 
+bool mr_admin_start_offsets(rd_kafka_t *client, const char *topic, int n_partitions, int timeout_ms,
+                            int64_t *offsets, mr_error *err) {
+    return query_offsets(client, topic, n_partitions, RD_KAFKA_OFFSET_BEGINNING, timeout_ms, offsets, err);
+}
+
 static rd_kafka_resp_err_t try_commits(rd_kafka_t *client, const char *topic, int count, const char *group,
                                        int timeout_ms, int64_t *offsets) {
     rd_kafka_topic_partition_list_t *list = list_partitions(topic, count, RD_KAFKA_OFFSET_INVALID);
@@ -230,10 +235,9 @@ bool mr_admin_lag(rd_kafka_t *client, const char *topic, int n_partitions, const
                   int64_t *lag, mr_error *err) {
     int64_t *commits = mr_alloc(3 * (size_t)n_partitions, sizeof *commits);
     int64_t *starts = commits + n_partitions, *ends = starts + n_partitions;
-    bool ok =
-        query_commits(client, topic, n_partitions, group, timeout_ms, commits, err) &&
-        query_offsets(client, topic, n_partitions, RD_KAFKA_OFFSET_BEGINNING, timeout_ms, starts, err) &&
-        query_offsets(client, topic, n_partitions, RD_KAFKA_OFFSET_END, timeout_ms, ends, err);
+    bool ok = query_commits(client, topic, n_partitions, group, timeout_ms, commits, err) &&
+              mr_admin_start_offsets(client, topic, n_partitions, timeout_ms, starts, err) &&
+              mr_admin_end_offsets(client, topic, n_partitions, timeout_ms, ends, err);
     *lag = 0;
     for (int i = 0; ok && i < n_partitions; i++) {
         int64_t next = MR_MAX(commits[i], starts[i]);

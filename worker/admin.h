@@ -21,6 +21,10 @@ bool mr_admin_open_topic(rd_kafka_t *client, const mr_topic_plan *plan, int time
 bool mr_admin_end_offsets(rd_kafka_t *client, const char *topic, int n_partitions, int timeout_ms,
                           int64_t *offsets, mr_error *err);
 
+/* The same with the offset below which each partition's records have been deleted. */
+bool mr_admin_start_offsets(rd_kafka_t *client, const char *topic, int n_partitions, int timeout_ms,
+                            int64_t *offsets, mr_error *err);
+
 /* The offsets between the group's commits, or the oldest records where it has none, and the topic's end. */
 bool mr_admin_lag(rd_kafka_t *client, const char *topic, int n_partitions, const char *group, int timeout_ms,
                   int64_t *lag, mr_error *err);

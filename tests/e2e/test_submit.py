@@ -6,7 +6,7 @@ import socket
 import subprocess
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from support.fleet import JOB, Fleet, answers, as_lines, make_jobs, run, wait_for
@@ -158,3 +158,16 @@ def test_results_for_rows_that_a_batch_lacks_do_not_complete_it(fleet):
     producer.flush()
     done = fleet.run("results", name, status=1)
     assert done.stdout == "" and "row 7" in done.stderr and "0 of 1" in done.stderr
+
+
+def test_results_that_retention_deleted_are_not_waited_for(fleet):
+    fleet.create("results", 1)
+    fleet.start()
+    fleet.run("batch", "-", "--batch", "old", "--partitions", "4", stdin=as_lines(UNNAMED[:3]))
+    fleet.wait_for_markers("results", "batches")
+    kept = TopicPartition(fleet.topic("results"), 0, fleet.read("results")[1].offset())
+    [deleted] = fleet.admin.delete_records([kept]).values()
+    deleted.result()
+    done = fleet.run("results", "old", "--wait", status=1)
+    assert len(answers(done.stdout)) == 2
+    assert "has deleted some of its results, and holds 2 of 3" in done.stderr
