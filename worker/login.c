@@ -109,10 +109,9 @@ static bool check_agreement(const rd_kafka_conf_t *conf, const trial *t, bool us
                        "sasl.username is set, but security.protocol is %s: make it SASL_SSL",
                        t->protocol.text);
     }
-    if (!has_tls && !has_sasl &&
-        (*get(conf, "ssl.ca.location").text || *get(conf, "ssl.certificate.location").text)) {
-        return mr_fail(err, MR_BAD_USAGE,
-                       "a certificate is set, but security.protocol is plaintext: make it SSL or SASL_SSL");
+    if (!has_tls && (*get(conf, "ssl.ca.location").text || *get(conf, "ssl.certificate.location").text)) {
+        return mr_fail(err, MR_BAD_USAGE, "a certificate is set, but security.protocol is %s: make it %s",
+                       t->protocol.text, has_sasl ? "SASL_SSL" : "SSL or SASL_SSL");
     }
     return true;
 }

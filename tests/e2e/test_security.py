@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import re
+import socket
 import time
 from pathlib import Path
 from urllib.parse import parse_qs
@@ -195,6 +196,15 @@ def test_settings_that_disagree_are_refused(millrace, secured, sasl):
         millrace, *sasl, *login, *settings(sasl_mechanism="SCRAM-SHA-256")
     )
     assert "holds no password" in refusal(millrace, "--brokers", f"ann:hunter2@{secured.address}", status=2)
+
+
+def test_a_certificate_over_sasl_plaintext_is_refused_before_the_password_is_sent(millrace, tmp_path):
+    flags = settings(security_protocol="SASL_PLAINTEXT", ssl_ca_location=tmp_path / "authority.pem")
+    flags += settings(sasl_mechanism="PLAIN", sasl_username="ann", sasl_password=PASSWORD)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        error = refusal(millrace, "--brokers", f"127.0.0.1:{closed.getsockname()[1]}", *flags, status=2)
+    assert "security.protocol is sasl_plaintext: make it SASL_SSL" in error
 
 
 def test_records_are_compressed_with_zstd_by_default(fleet, secured):
