@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from urllib.parse import unquote
 
-from support.web import listening
+from support.web import on_loopback
 
 REPO = "acme/tiny"
 
@@ -113,7 +113,7 @@ def listening(
         def log_message(self, *_: object) -> None:
             pass
 
-    with listening(Handler, tls) as address:
+    with on_loopback(Handler, tls) as address:
         yield address
 
 

@@ -17,7 +17,7 @@ class Request:
 
 
 @contextlib.contextmanager
-def listening(handler, tls=None):
+def on_loopback(handler, tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
@@ -52,5 +52,5 @@ def serving(answer, tls=None):
         def log_message(self, *_):
             pass
 
-    with listening(Handler, tls) as address:
+    with on_loopback(Handler, tls) as address:
         yield address
