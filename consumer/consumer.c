@@ -24,6 +24,9 @@ typedef struct {
 
 struct mr_consumer {
     rd_kafka_t *client;
+    /* Reads commits, and never joins. A broker answers a connection's requests in order, and holds a member's
+     * JoinGroup for as long as the rebalance takes: a whole session, if it waits for one that vanished. */
+    rd_kafka_t *observer; /* NULL when alone */
     mr_consumer_options options;
     rd_kafka_queue_t *group_queue;
     lane *lanes; /* by partition */
@@ -195,7 +198,8 @@ static bool read_commits(void *self, mr_bookmark *bookmarks, size_t count, mr_er
     mr_consumer *consumer = self;
     for (size_t i = 0; i < count; i++) mr_str_free(&bookmarks[i].metadata);
     rd_kafka_topic_partition_list_t *list = mr_consumer_list(consumer, bookmarks, count);
-    rd_kafka_resp_err_t code = rd_kafka_committed(consumer->client, list, READ_COMMITS_TIMEOUT_MS);
+    rd_kafka_t *client = consumer->observer ? consumer->observer : consumer->client;
+    rd_kafka_resp_err_t code = rd_kafka_committed(client, list, READ_COMMITS_TIMEOUT_MS);
     for (size_t i = 0; i < count && !code; i++) {
         const rd_kafka_topic_partition_t *entry =
             rd_kafka_topic_partition_list_find(list, consumer->options.topic, bookmarks[i].partition);
@@ -264,6 +268,7 @@ static bool poll_group(void *self, const mr_group_listener *listener, mr_error *
         rd_kafka_message_destroy(message);
     }
     consumer->listener = NULL;
+    if (consumer->observer) rd_kafka_poll(consumer->observer, 0); /* or its events would pile up */
     explain_idleness(consumer);
     if (consumer->failure.status == MR_OK) return announce_lanes(consumer, listener, err);
     *err = consumer->failure;
@@ -352,17 +357,34 @@ rd_kafka_consumer_group_metadata_t *mr_consumer_membership(mr_consumer *consumer
 
 /* ---- Creating and leaving ---- */
 
+/* Takes `conf`. */
+static rd_kafka_t *open_client(rd_kafka_conf_t *conf, mr_error *err) {
+    char reason[MR_MAX_ERROR_BYTES];
+    rd_kafka_t *client = rd_kafka_new(RD_KAFKA_CONSUMER, conf, reason, sizeof reason);
+    if (client) return client;
+    rd_kafka_conf_destroy(conf);
+    mr_error_set(err, MR_BAD_USAGE, "cannot make a Kafka consumer: %s", reason);
+    return NULL;
+}
+
+static void close_client(rd_kafka_t *client) {
+    if (client) rd_kafka_destroy_flags(client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+}
+
 mr_consumer *mr_consumer_create(rd_kafka_conf_t *conf, const mr_consumer_options *options, mr_error *err) {
+    rd_kafka_t *observer = options->alone ? NULL : open_client(rd_kafka_conf_dup(conf), err);
+    if (!options->alone && !observer) {
+        rd_kafka_conf_destroy(conf);
+        return NULL;
+    }
     mr_consumer *consumer = mr_alloc(1, sizeof *consumer);
-    consumer->options = *options;
+    *consumer = (mr_consumer){.observer = observer, .options = *options};
     rd_kafka_conf_set_opaque(conf, consumer);
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
-    char reason[MR_MAX_ERROR_BYTES];
-    consumer->client = rd_kafka_new(RD_KAFKA_CONSUMER, conf, reason, sizeof reason);
+    consumer->client = open_client(conf, err);
     if (!consumer->client) {
-        rd_kafka_conf_destroy(conf);
+        close_client(observer);
         free(consumer);
-        mr_error_set(err, MR_BAD_USAGE, "cannot make a Kafka consumer: %s", reason);
         return NULL;
     }
     rd_kafka_poll_set_consumer(consumer->client);
@@ -393,10 +415,11 @@ void mr_consumer_destroy(mr_consumer *consumer) {
     bool has_left = !consumer->has_joined || leave_group(consumer);
     for (size_t i = 0; i < consumer->n_lanes; i++) close_lane(consumer, (int32_t)i);
     if (has_left) {
-        rd_kafka_destroy_flags(consumer->client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+        close_client(consumer->client);
     } else { /* destroying the client would wait too, so it stays until the process ends */
         mr_log(MR_LOG_WARNING, "could not leave the group: its partitions move once the session times out");
     }
+    close_client(consumer->observer);
     free(consumer->lanes);
     free(consumer);
 }

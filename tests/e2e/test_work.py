@@ -8,7 +8,7 @@ import signal
 import time
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import ConsumerGroupState, Producer
 from confluent_kafka.admin import ConfigResource
 
 from support import broker
@@ -200,6 +200,27 @@ def test_an_endless_job_stalls_nothing_and_runs_on_while_workers_join(fleet):
     metrics = [m for m in map(METRIC.decode, fleet.read("metrics")) if "endless" in (m["id"] or "")]
     starts = sorted(m["timestamp_ms"] - m["prompt_ms"] - m["generation_ms"] for m in metrics)
     assert starts[0] < joined_ms < starts[1]
+
+
+def test_a_rebalance_that_waits_for_a_vanished_worker_holds_up_no_commit(fleet):
+    def group():
+        described = fleet.admin.describe_consumer_groups([fleet.prefix])[fleet.prefix].result()
+        return described.state, len(described.members)
+
+    fleet.create("jobs", 1)
+    patient = ["-X", "session.timeout.ms=60000"]
+    fleet.start(*patient).wait_to_log("was given")
+    vanishing = fleet.start(*patient)
+    wait_for(lambda: group() == (ConsumerGroupState.STABLE, 2))
+    vanishing.kill()
+    fleet.start(*patient)
+    waiting = (ConsumerGroupState.PREPARING_REBALANCING, 3)
+    wait_for(lambda: group() == waiting)
+    time.sleep(1)  # in which the first worker hears of it, and asks to join again
+    fleet.send({"value": json.dumps(job)} for job in JOBS[:5])
+    fleet.wait_until_done()
+    assert group() == waiting
+    assert errors_by_id(fleet) == {job["id"]: None for job in JOBS[:5]}
 
 
 def test_a_drain_gives_up_a_job_that_outlasts_it(fleet):
