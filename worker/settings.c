@@ -23,6 +23,7 @@ static const struct {
     {"enable.partition.eof", "true", NEEDED},
     {"partition.assignment.strategy", NULL, NEEDED},
     {"group.protocol", NULL, NEEDED},
+    {"group.instance.id", NULL, "a static member may not learn that it lost its partitions"},
     {"allow.auto.create.topics", "false", "millrace creates topics itself, with a safe retention"},
     {"group.id", NULL, "use --group"},
     {"transactional.id", NULL, "use --instance-id"},

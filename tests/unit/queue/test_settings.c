@@ -38,6 +38,7 @@ static void a_wrong_setting_is_refused_without_its_secret(void **state) {
         {"enable.auto.commit=true", "exactly once"},
         {"topic.auto.offset.reset=latest", "exactly once"},
         {"group.id=a", "use --group"},
+        {"group.instance.id=a", "static member"},
         {"sasl.pasword=hunter2", "sasl.pasword"},
         {"hunter2", "name=value"},
         {"sasl.password hunter2==", "name=value"},
