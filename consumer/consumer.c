@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/secret.h"
 
 #define READ_COMMITS_TIMEOUT_MS 2000
 #define CLOSE_TIMEOUT_MS 5000
@@ -86,6 +87,7 @@ static void note_failure(mr_consumer *consumer, rd_kafka_error_t *error) {
     if (!error) return;
     mr_error_set(&consumer->failure, MR_SYSTEM, "cannot change the partitions of %s: %s",
                  consumer->options.topic, rd_kafka_error_string(error));
+    mr_secret_blot(consumer->failure.message);
     rd_kafka_error_destroy(error);
 }
 
@@ -239,8 +241,9 @@ static bool announce_lanes(mr_consumer *consumer, const mr_group_listener *liste
 static void report(mr_consumer *consumer, const rd_kafka_message_t *message) {
     char reason[MR_MAX_ERROR_BYTES];
     (void)snprintf(reason, sizeof reason, "%s", rd_kafka_message_errstr(message));
-    if (rd_kafka_fatal_error(consumer->client, reason, sizeof reason) ||
-        message->err == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
+    bool is_fatal = rd_kafka_fatal_error(consumer->client, reason, sizeof reason);
+    mr_secret_blot(reason);
+    if (is_fatal || message->err == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
         message->err == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED ||
         message->err == RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL ||
         message->err == RD_KAFKA_RESP_ERR_INVALID_SESSION_TIMEOUT) {
@@ -363,6 +366,7 @@ static rd_kafka_t *open_client(rd_kafka_conf_t *conf, mr_error *err) {
     rd_kafka_t *client = rd_kafka_new(RD_KAFKA_CONSUMER, conf, reason, sizeof reason);
     if (client) return client;
     rd_kafka_conf_destroy(conf);
+    mr_secret_blot(reason);
     mr_error_set(err, MR_BAD_USAGE, "cannot make a Kafka consumer: %s", reason);
     return NULL;
 }

@@ -1,8 +1,10 @@
 #include "consumer/reader.h"
 
 #include "base/alloc.h"
+#include "base/buf.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/secret.h"
 
 #define METADATA_TIMEOUT_MS 2000
 #define RECOUNT_INTERVAL_MS 3000
@@ -77,6 +79,7 @@ mr_reader *mr_reader_create(rd_kafka_conf_t *conf, const mr_reader_options *opti
     rd_kafka_t *client = rd_kafka_new(RD_KAFKA_CONSUMER, conf, reason, sizeof reason);
     if (!client) {
         rd_kafka_conf_destroy(conf);
+        mr_secret_blot(reason);
         mr_error_set(err, MR_BAD_USAGE, "cannot make a Kafka consumer: %s", reason);
         return NULL;
     }
@@ -137,7 +140,10 @@ bool mr_reader_next(mr_reader *reader, int timeout_ms, const rd_kafka_message_t 
             return mr_fail(err, MR_SYSTEM, "cannot read %s: this client needs the right to Read it",
                            reader->options.topic);
         } else {
-            mr_log(MR_LOG_WARNING, "reading %s: %s", reader->options.topic, rd_kafka_message_errstr(message));
+            char *reason = mr_sprintf("%s", rd_kafka_message_errstr(message));
+            mr_secret_blot(reason);
+            mr_log(MR_LOG_WARNING, "reading %s: %s", reader->options.topic, reason);
+            free(reason);
         }
     }
     rd_kafka_poll(reader->client, 0); /* the client's own events, which would otherwise pile up */

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/secret.h"
 
 #define PREPARE_TIMEOUT_MS 2000
 #define REPORTS_TIMEOUT_MS 300
@@ -111,6 +112,7 @@ static bool fail(const mr_producer *producer, const mr_transaction *transaction,
     mr_error_set(err, is_final(code) ? MR_SYSTEM : MR_UNAVAILABLE, "cannot %s: %s%s",
                  transaction ? "commit a transaction" : "start transactions", rd_kafka_error_string(error),
                  mr_buf_str(&hint).data);
+    mr_secret_blot(err->message);
     mr_buf_free(&hint);
     rd_kafka_error_destroy(error);
     return false;
@@ -155,6 +157,7 @@ static bool open_client(mr_producer *producer, mr_error *err) {
     producer->client = rd_kafka_new(RD_KAFKA_PRODUCER, conf, reason, sizeof reason);
     if (!producer->client) {
         rd_kafka_conf_destroy(conf);
+        mr_secret_blot(reason);
         return mr_fail(err, MR_BAD_USAGE, "cannot make a Kafka producer: %s", reason);
     }
     producer->state = UNINITIALISED;

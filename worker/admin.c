@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/secret.h"
 
 #define PAUSE_MS 50 /* a new topic takes a moment to reach every broker */
 
@@ -118,6 +119,7 @@ static rd_kafka_resp_err_t try_to_create(rd_kafka_t *client, const mr_topic_plan
         mr_error_set(err, is_silence(code) ? MR_UNAVAILABLE : MR_SYSTEM,
                      "the topic %s does not exist, and creating it failed (%s): create it yourself",
                      plan->name, reason ? reason : rd_kafka_err2str(code));
+        mr_secret_blot(err->message);
     }
     rd_kafka_event_destroy(reply);
     rd_kafka_NewTopic_destroy(topic);

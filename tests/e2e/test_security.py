@@ -126,7 +126,9 @@ def assert_batch_works(fleet, worker, *secrets):
         (job["id"], None) for job in JOBS
     ]
     assert "kafka: " in done.stderr
+    fleet.wait_for_markers("metrics")
     records = b"".join(each.value() for each in fleet.read("metrics")).decode("latin-1")
+    assert records
     for secret in ["hunter2", *secrets]:
         assert secret not in done.stdout + done.stderr + worker.log() + records
 
