@@ -94,3 +94,11 @@ def test_the_arm_build_gives_the_same_bytes(millrace_aarch64, model, expected):
     assert answer(millrace_aarch64, model, FEW, QEMU_CPU="neoverse-n1") == {
         j["id"]: expected[j["id"]] for j in FEW
     }
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 32])
+def test_a_core_with_sve_gives_the_same_bytes(millrace, millrace_aarch64, tiny_model, vector_bytes):
+    jobs = [{"id": "a", "prompt": " abc def" * 10, "max_tokens": 3, "logprobs": True}]
+    core = f"max,sve-default-vector-length={vector_bytes}"
+    there = answer(millrace_aarch64, tiny_model, jobs, "--kernels", "sve", QEMU_CPU=core)
+    assert there == answer([millrace], tiny_model, jobs)
