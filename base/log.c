@@ -8,9 +8,18 @@
 #include "base/utf8.h"
 
 static _Atomic mr_log_level threshold = MR_LOG_INFO;
+static mr_log_sink *_Atomic redirection;
 
 void mr_log_set_level(mr_log_level level) {
     threshold = level;
+}
+
+void mr_log_redirect(mr_log_sink *sink) {
+    redirection = sink;
+}
+
+bool mr_log_is_redirected(void) {
+    return redirection != NULL;
 }
 
 static void add_escaped(mr_buf *line, mr_str text) {
@@ -26,27 +35,33 @@ static void add_escaped(mr_buf *line, mr_str text) {
     }
 }
 
-void mr_log(mr_log_level level, const char *format, ...) {
+static void print(mr_log_level level, const char *message) {
     static const char *const names[] = {"debug", "info", "warning", "error"};
+    char stamp[sizeof "1970-01-01T00:00:00Z"] = "";
+    time_t now = time(NULL);
+    struct tm utc;
+    (void)strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&now, &utc));
+    mr_buf line = {0};
+    mr_buf_printf(&line, "%s %s: %s\n", stamp, names[level], message);
+    (void)fwrite(line.data, 1, line.size, stderr); /* one call, so that threads' lines never mix */
+    mr_buf_free(&line);
+}
+
+void mr_log(mr_log_level level, const char *format, ...) {
     if (level < threshold) return;
 
-    mr_buf raw = {0}, text = {0}, line = {0};
+    mr_buf raw = {0}, text = {0}, message = {0};
     va_list args;
     va_start(args, format);
     mr_buf_vprintf(&raw, format, args);
     va_end(args);
     mr_utf8_repair(&text, mr_buf_str(&raw));
+    add_escaped(&message, mr_buf_str(&text));
 
-    char stamp[sizeof "1970-01-01T00:00:00Z"] = "";
-    time_t now = time(NULL);
-    struct tm utc;
-    (void)strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&now, &utc));
-    mr_buf_printf(&line, "%s %s: ", stamp, names[level]);
-    add_escaped(&line, mr_buf_str(&text));
-    mr_buf_add_byte(&line, '\n');
-    (void)fwrite(line.data, 1, line.size, stderr); /* one call, so that threads' lines never mix */
+    mr_log_sink *sink = redirection;
+    (sink ? sink : print)(level, mr_buf_str(&message).data);
 
     mr_buf_free(&raw);
     mr_buf_free(&text);
-    mr_buf_free(&line);
+    mr_buf_free(&message);
 }
