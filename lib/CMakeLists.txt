@@ -1,0 +1,1 @@
+# libmillrace: the engine as a shared library.
