@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <linux/futex.h>
+#include <locale.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdalign.h>
@@ -119,7 +120,12 @@ static void *run_with_signal_stack(void *context) {
     free(context);
     stack_t own = {.ss_sp = mr_alloc(1, MR_SIGNAL_STACK_BYTES), .ss_size = MR_SIGNAL_STACK_BYTES}, before;
     (void)sigaltstack(&own, &before);
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain) mr_out_of_memory();
+    uselocale(plain);
     void *result = start.run(start.argument);
+    uselocale(LC_GLOBAL_LOCALE);
+    freelocale(plain);
     (void)sigaltstack(&before, NULL);
     free(own.ss_sp);
     return result;

@@ -29,6 +29,7 @@ int64_t mr_pool_parallel_ns(const mr_pool *pool);
 #define MR_SIGNAL_STACK_BYTES (64 << 10)
 
 /* Starts a named thread that takes no asynchronous signals: those belong to the program's own. It has a
- * signal stack, so that a handler of faults can run even when its own has overflowed. */
+ * signal stack, so that a handler of faults can run even when its own has overflowed. It runs in the C
+ * locale, whichever the program has set. */
 bool mr_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                      mr_error *err);

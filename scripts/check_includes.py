@@ -23,7 +23,8 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "producer": {"base"},
     "worker": ENGINE | QUEUE,
     "cli": ENGINE | QUEUE | {"worker"},
-    "tests": ENGINE | QUEUE | {"worker", "cli"},
+    "lib": ENGINE | {"schemas", "cli/engine_flags.h", "cli/flag_value.h", "cli/policy_flags.h"},
+    "tests": ENGINE | QUEUE | {"worker", "cli", "lib"},
 }
 
 # The engine knows nothing of the queue, and so neither does what it includes.
