@@ -131,6 +131,17 @@
 /* A rendering frees nothing until it ends. */
 #define MR_MAX_TEMPLATE_MEMORY_BYTES (128 << 20)
 
+/* ---- Answers in JSON ---- */
+
+/* Schemas within a job's schema. Compiling takes up to the square of this, on the thread that tokenizes. */
+#define MR_MAX_SCHEMA_PARTS 4096
+/* Of one value, and readings of one answer. Each is tried for every byte of every token that might fit. */
+#define MR_MAX_SCHEMA_ALTERNATIVES 256
+/* Spaces or tabs after a line break. A model that is denied its next word would write them for ever. */
+#define MR_MAX_JSON_INDENT 32
+/* A fleet serves a few batches at once, each with a schema or two. */
+#define MR_MAX_CACHED_GRAMMARS 32
+
 /* ---- Model files ---- */
 
 /* A GGUF or safetensors header is held in memory. A vocabulary of 260,000 tokens takes about 15 MB. */
