@@ -6,8 +6,6 @@ Chunks and scored positions are llama-perplexity's: 512 tokens, of which the sec
 import argparse
 import json
 import re
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -16,16 +14,10 @@ from numpy.typing import NDArray
 
 import llama
 from compare import CACHE, ROOT, positive, say
+from small_models import output_of
 
 CHUNK = 512
 Logits = NDArray[np.float32]
-
-
-def output_of(*command: object) -> str:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        sys.exit(f"accuracy: {command[0]} failed:\n{done.stderr}")
-    return done.stdout
 
 
 def transformers_logits(name: str, ids: list[int], chunks: int) -> Logits:

@@ -9,7 +9,6 @@ import argparse
 import json
 import os
 import re
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -19,19 +18,13 @@ import numpy as np
 
 import llama
 from compare import CACHE, ROOT, positive
+from small_models import output_of
 
 MARGIN = 0.01
 PROGRAMS = ["llama-perplexity", "llama-quantize", "llama-gguf-split"]
 HEADER = """| Type | Tensors with the same bytes | Squared error of the others, ours / its (worst) \
 | Perplexity, ours / its | KL, ours / its | Our engine / its engine, on ours and on its |
 |---|---|---|---|---|---|"""
-
-
-def output_of(*command: object) -> str:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        sys.exit(f"quantizers: {command[0]} failed:\n{done.stderr}")
-    return done.stdout
 
 
 def error_ratios(full: Path, ours: Path, theirs: Path, faults: list[str]) -> tuple[int, list[float]]:

@@ -17,8 +17,8 @@ static int run(int argc, char **argv) {
     char *path =
         mr_model_flags_take_operand(&flags, operand, &err) ? mr_model_flags_pull(&flags, &err) : NULL;
     mr_gguf *gguf = path ? mr_gguf_open(path, &err) : NULL;
-    bool ok =
-        gguf && ((puts(path) >= 0 && fflush(stdout) == 0) || mr_file_fail(&err, "write", "standard output"));
+    bool ok = gguf && mr_cli_check_model(gguf, path, &err) &&
+              ((puts(path) >= 0 && fflush(stdout) == 0) || mr_file_fail(&err, "write", "standard output"));
     mr_gguf_close(gguf);
     free(path);
     return ok ? MR_EXIT_OK : mr_cli_report(&err);

@@ -24,8 +24,12 @@ static bool read_settings(sources *from, mr_error *err) {
         json_decref(id);
         if (!ok) return false;
     }
-    return (from->vocabulary.pipeline.adds_space ||
-            mr_json_require_unset(from->settings, "add_prefix_space", err)) &&
+    mr_hf_pipeline *pipeline = &from->vocabulary.pipeline;
+    if (json_is_false(json_object_get(from->settings, "add_prefix_space")) && pipeline->adds_space) {
+        pipeline->adds_space = false;
+        pipeline->prepend_scheme = NULL;
+    }
+    return (pipeline->adds_space || mr_json_require_unset(from->settings, "add_prefix_space", err)) &&
            mr_json_require_unset(from->settings, "split_special_tokens", err) &&
            mr_json_require_unset(from->settings, "auto_map", err);
 }
@@ -73,7 +77,7 @@ static int64_t find_token(const mr_hf_vocabulary *vocabulary, const json_t *name
     return NO_TOKEN;
 }
 
-/* tokenizer_config.json names the token by its text. Failing that, config.json has its id. */
+/* tokenizer_config.json names the token by its text. Where it is silent, config.json has its id. */
 static bool find_role(const sources *from, const char *name, const char *id_name, int64_t *id,
                       mr_error *err) {
     const json_t *named = mr_json_member(from->settings, name);
@@ -81,7 +85,8 @@ static bool find_role(const sources *from, const char *name, const char *id_name
     if (named)
         return *id != NO_TOKEN ||
                mr_fail(err, MR_BAD_INPUT, "tokenizer_config.json: %s is not a token", name);
-    (void)mr_json_whole(json_object_get(from->config, id_name), from->vocabulary.n_tokens - 1, id);
+    if (!json_object_get(from->settings, name))
+        (void)mr_json_whole(json_object_get(from->config, id_name), from->vocabulary.n_tokens - 1, id);
     return true;
 }
 
@@ -92,6 +97,10 @@ static void put_id(mr_gguf_writer *writer, const char *key, int64_t id) {
 static bool put_first_token(const sources *from, mr_gguf_writer *writer, mr_error *err) {
     int64_t id = NO_TOKEN, added = from->vocabulary.pipeline.first_token;
     if (!find_role(from, "bos_token", "bos_token_id", &id, err)) return false;
+    /* Llama's class puts a BOS in by this setting alone, which the R1 distills count on. */
+    bool is_llama = mr_json_member_is(from->settings, "tokenizer_class", "LlamaTokenizerFast") ||
+                    mr_json_member_is(from->settings, "tokenizer_class", "LlamaTokenizer");
+    if (added < 0 && is_llama && json_is_true(json_object_get(from->settings, "add_bos_token"))) added = id;
     if (added >= 0 && added != id && mr_json_member(from->settings, "bos_token")) {
         return mr_fail(err, MR_BAD_INPUT,
                        "tokenizer.json starts each text with token %d, which is not bos_token", (int)added);

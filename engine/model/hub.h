@@ -4,8 +4,8 @@
  *                       blobs/HASH
  *                       snapshots/COMMIT/PATH    links to a blob
  *                       .no_exist/COMMIT/PATH    marks a file that the commit lacks
- *                       .chosen/REVISION/TAG     ours alone: "COMMIT/PATH" of the GGUF file that TAG picked
- *     .locks/models--ORG--NAME/HASH.lock
+ *                       .chosen/REVISION/TAG     ours alone: "COMMIT/PATH" of the file that a tag or name
+ * picked .locks/models--ORG--NAME/HASH.lock
  *
  * The settings are that client's: HF_ENDPOINT, HF_TOKEN, HF_HOME, HF_HUB_CACHE, HF_HUB_OFFLINE. */
 #pragma once

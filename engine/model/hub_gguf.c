@@ -1,10 +1,12 @@
 #include "engine/model/hub_gguf.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/hash.h"
 #include "base/limits.h"
 #include "engine/model/gguf.h"
 
@@ -110,11 +112,18 @@ static bool fetch_parts(mr_hub *hub, const char *name, mr_error *err) {
     return ok;
 }
 
+/* The file keeps its own commit, since any other use of the repository may move the revision's. */
 char *mr_hub_gguf_fetch_named(mr_hub *hub, const char *name, bool update, mr_error *err) {
+    char *key = mr_sprintf("_%016" PRIx64, mr_hash(0, name, strlen(name)));
+    free(mr_hub_recall(hub, key));
     char *path = update ? NULL : find_cached(hub, name);
-    if (path) return path;
-    bool ok = mr_hub_update(hub, name, NULL, err) && fetch_parts(hub, name, err) && mr_hub_remember(hub, err);
-    return ok ? snapshot_file(hub, name, 0) : NULL;
+    if (!path && mr_hub_update(hub, name, NULL, err) && fetch_parts(hub, name, err) &&
+        mr_hub_remember(hub, err))
+        path = snapshot_file(hub, name, 0);
+    mr_error read_only;
+    if (path) mr_hub_note(hub, key, name, &read_only);
+    free(key);
+    return path;
 }
 
 /* No tag starts with an underscore. */

@@ -159,7 +159,7 @@ static char *convert_commit(mr_hub *hub, const char *cache, const char *ref, mr_
 typedef struct {
     mr_remote_model model; /* with its defaults filled in */
     char *cache;           /* of its converted files; NULL if there is no home */
-    char *ref;             /* in that cache; NULL for a pinned commit */
+    char *ref;             /* in that cache; NULL for a pinned commit with no tag */
     char *commit;          /* that was last converted, or is pinned; may be NULL */
     mr_hub *hub;           /* NULL if there is no home */
     mr_error no_cache, no_hub;
@@ -188,8 +188,10 @@ static void open_request(request *r, const mr_remote_model *given) {
     r->hub = mr_hub_open(model->repo, model->revision, &r->no_hub);
     free(name);
     if (!r->cache || model->quant == MR_QUANT_NONE) return;
-    if (!mr_hub_is_commit(model->revision))
-        r->ref = mr_sprintf("%s/refs/%s/%s", r->cache, model->revision, mr_quant_name(model->quant));
+    /* A tag means the publisher's file where there is one, whatever was converted under another name. */
+    const char *by = model->tag ? "tag-" : "";
+    if (model->tag || !mr_hub_is_commit(model->revision))
+        r->ref = mr_sprintf("%s/refs/%s/%s%s", r->cache, model->revision, by, mr_quant_name(model->quant));
     r->commit = r->ref ? mr_hub_read_ref(r->ref) : mr_strdup(model->revision);
 }
 

@@ -149,16 +149,16 @@ static char *find_cached(const model *m) {
     return path;
 }
 
-/* A server may hold a file that is cut off, or end a reply early with no sign of it: that is not kept. */
-static bool check_file(const char *path, mr_error *err) {
+/* A reply with no length may have ended early, and is not kept. Any other would be no better next time. */
+static bool check_file(const remote *file, const char *path, mr_error *err) {
     mr_gguf *gguf = mr_gguf_open_part(path, err);
-    if (!gguf) unlink(path);
+    if (!gguf && file->bytes == MR_DOWNLOAD_ANY_SIZE) unlink(path);
     mr_gguf_close(gguf);
     return gguf != NULL;
 }
 
 static bool fetch_file(remote *file, const char *path, mr_error *err) {
-    if (mr_file_exists(path)) return true;
+    if (mr_file_exists(path)) return check_file(file, path, err) || mr_fail_in(err, "%s", file->url.shown);
     if (!mr_cache_prepare(path, err)) return false;
     mr_log(MR_LOG_INFO, "downloading %s", file->url.shown);
     mr_download download = {file->http,
@@ -167,7 +167,7 @@ static bool fetch_file(remote *file, const char *path, mr_error *err) {
                             .bytes = file->bytes,
                             .check_reply = check_reply,
                             .context = file};
-    return (mr_download_run(&download, path, err) && check_file(path, err)) ||
+    return (mr_download_run(&download, path, err) && check_file(file, path, err)) ||
            mr_fail_in(err, "%s", file->url.shown);
 }
 

@@ -88,7 +88,15 @@ static int32_t find_usual(const mr_vocab *vocab, const char *name) {
                : MR_NO_TOKEN;
 }
 
-/* Makes `id` a control token. Where the file gives none, the token called `usual` has the role, if any. */
+/* A model may end its answers at a line break, say. As a control token, that could not be in a message. */
+static bool is_ordinary_text(const mr_vocab *vocab, int32_t id) {
+    mr_str text = mr_vocab_bytes(vocab, id);
+    bool is_bracketed = text.size > 2 && (text.data[0] == '<' || text.data[0] == '[');
+    return vocab->kind != MR_WORDPIECE && vocab->types[id] == MR_TOKEN_NORMAL && !is_bracketed;
+}
+
+/* Makes `id` a control token, unless it is ordinary text. Where the file gives none, the token called `usual`
+ * has the role, if any. */
 static bool read_role(mr_vocab *vocab, const char *role, int64_t id, const char *usual, int32_t *out,
                       mr_error *err) {
     if (id == MR_NO_TOKEN && usual) id = find_usual(vocab, usual);
@@ -101,7 +109,7 @@ static bool read_role(mr_vocab *vocab, const char *role, int64_t id, const char 
     if (vocab->types[id] == MR_TOKEN_BYTE || !mr_utf8_is_valid(mr_vocab_bytes(vocab, *out))) {
         return mr_fail(err, MR_BAD_INPUT, "its %s token is part of a character", role);
     }
-    vocab->types[id] = MR_TOKEN_CONTROL;
+    if (!is_ordinary_text(vocab, *out)) vocab->types[id] = MR_TOKEN_CONTROL;
     return true;
 }
 
@@ -115,6 +123,11 @@ static bool read_roles(mr_tokenizer *tokenizer, const mr_tokenizer_spec *spec, m
                        &tokenizer->roles[role], err))
             return false;
     }
+    /* Phi-3 lists the partner of its control token <s> as added text. */
+    int32_t closer = mr_vocab_find(vocab, MR_STR("</s>"));
+    if (closer != MR_NO_TOKEN && vocab->types[closer] == MR_TOKEN_ADDED &&
+        find_usual(vocab, "<s>") != MR_NO_TOKEN)
+        vocab->types[closer] = MR_TOKEN_CONTROL;
     bool has_bos = tokenizer->roles[MR_ROLE_BOS] != MR_NO_TOKEN;
     bool has_eos = tokenizer->roles[MR_ROLE_EOS] != MR_NO_TOKEN;
     if ((tokenizer->add_bos && !has_bos) || (tokenizer->add_eos && !has_eos)) {
@@ -315,10 +328,10 @@ bool mr_tokenizer_ends_generation(const mr_tokenizer *tokenizer, int32_t token) 
         "<|eot_id|>", "<|eom_id|>",    "<|end_of_text|>", "<|im_end|>", "<|endoftext|>",
         "<|end|>",    "<end_of_turn>", "<eos>",           "</s>",       "<｜end▁of▁sentence｜>",
     };
-    if (tokenizer->vocab.types[token] != MR_TOKEN_CONTROL) return false;
     for (int role = MR_ROLE_EOS; role <= MR_ROLE_EOM; role++) {
         if (token == tokenizer->roles[role]) return true;
     }
+    if (tokenizer->vocab.types[token] != MR_TOKEN_CONTROL) return false;
     for (size_t i = 0; i < MR_COUNT(enders); i++) {
         if (mr_str_is(mr_vocab_bytes(&tokenizer->vocab, token), enders[i])) return true;
     }

@@ -29,8 +29,8 @@ typedef struct {
     size_t n_types;
     const mr_str *merges;
     size_t n_merges;
-    /* Ids, or MR_NO_TOKEN. Each is a control token, whatever its type. WordPiece's BOS and EOS are its [CLS]
-     * and [SEP], and are always added. */
+    /* Ids, or MR_NO_TOKEN. Each is a control token, unless it is a normal one in no brackets. WordPiece's BOS
+     * and EOS are its [CLS] and [SEP], and are always added. */
     int64_t roles[MR_TOKEN_ROLES];
     bool has_add_bos, add_bos, add_eos;
     mr_token_list strip_left, strip_right; /* added and control tokens that take in white space there */

@@ -119,7 +119,7 @@ static bool is_fenced(mr_str text, mr_str open, mr_str close) {
            memcmp(text.data + text.size - close.size, close.data, close.size) == 0;
 }
 
-/* Some models list their markers of turns, such as <｜User｜>, as ordinary added tokens. */
+/* Some models list their markers of turns, such as <｜User｜>, as added or even as normal tokens. */
 static bool is_marker(mr_str text) {
     return is_fenced(text, MR_STR("<|"), MR_STR("|>")) || is_fenced(text, MR_STR("<｜"), MR_STR("｜>")) ||
            is_fenced(text, MR_STR("<"), MR_STR("_of_turn>"));
@@ -133,7 +133,8 @@ static int named_byte(mr_str text) {
 }
 
 static mr_token_type read_type(mr_vocab_kind kind, int32_t type, mr_str text) {
-    if (type == MR_TOKEN_UNKNOWN || (type == MR_TOKEN_ADDED && is_marker(text))) return MR_TOKEN_CONTROL;
+    bool is_text = type == MR_TOKEN_ADDED || type == MR_TOKEN_NORMAL;
+    if (type == MR_TOKEN_UNKNOWN || (is_text && is_marker(text))) return MR_TOKEN_CONTROL;
     if (type != MR_TOKEN_NORMAL && type != MR_TOKEN_BYTE) return (mr_token_type)type;
     return kind == MR_SENTENCEPIECE && named_byte(text) >= 0 ? MR_TOKEN_BYTE : MR_TOKEN_NORMAL;
 }

@@ -152,6 +152,14 @@ def test_rope_scaling_is_recorded(pull, folder, section):
     assert (keys["llama.rope.scaling.type"], keys["llama.rope.scaling.factor"]) == ("linear", 4)
 
 
+def test_the_tokenizers_settings_decide_on_bos(pull, folder):
+    edit(folder / "config.json", bos_token_id=BOS)
+    edit(folder / "tokenizer_config.json", tokenizer_class="LlamaTokenizerFast", add_bos_token=True)
+    assert keys_of(pull(folder))["tokenizer.ggml.add_bos_token"]
+    edit(folder / "tokenizer_config.json", bos_token=None)
+    assert "tokenizer.ggml.bos_token_id" not in keys_of(pull(folder))
+
+
 def word_split(digits):
     pattern = rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{digits}"
     pattern += r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"

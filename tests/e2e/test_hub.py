@@ -235,6 +235,26 @@ def test_a_chosen_file_needs_no_network_and_stays_at_its_commit(
     assert pull(model=f"{REPO}:Q8_0") != first
 
 
+def test_a_named_file_stays_at_its_commit(millrace, environment, pull, publish_ggufs):
+    publish_ggufs("a.gguf", "b.gguf")
+    first = pull("--hf-file", "a.gguf")
+    publish_ggufs("a.gguf", "b.gguf")
+    pull("--hf-file", "b.gguf")
+    command = [millrace, "info", "-hf", REPO, "--hf-file", "a.gguf"]
+    assert str(first) in subprocess.check_output(command, env=environment, text=True)
+    assert pull("--hf-file", "a.gguf") != first
+
+
+def test_a_type_means_the_publishers_file_whatever_was_converted(
+    millrace, environment, pull, hub, folder, expected
+):
+    (folder / "t-Q8_0.gguf").write_bytes(expected)
+    hub.publish(folder)
+    assert pull().name != "t-Q8_0.gguf"
+    command = [millrace, "info", "-m", f"{REPO}:Q8_0"]
+    assert "t-Q8_0.gguf" in subprocess.check_output(command, env=environment, text=True)
+
+
 def test_all_parts_of_a_split_model_are_fetched(pull, hub, folder, tmp_path):
     (tmp_path / "split/Q8_0").mkdir(parents=True)
     parts = gguf_files.split(pull(model=folder), tmp_path / "split/Q8_0/t-Q8_0.gguf", 8)

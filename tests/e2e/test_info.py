@@ -62,6 +62,13 @@ def test_a_model_that_cannot_run_is_still_described_and_its_text_is_only_text(ru
     assert "mamba" in done.stderr
 
 
+@pytest.mark.parametrize("command", ["info", "pull"])
+@pytest.mark.parametrize("key", ["general.architecture", "tokenizer.ggml.pre"])
+def test_a_model_that_a_worker_would_refuse_fails_ahead_of_time(run, model, tmp_path, command, key):
+    gguf_files.rewrite(model, tmp_path / "odd.gguf", {key: "falcon"})
+    assert "falcon" in run(command, tmp_path / "odd.gguf", status=1).stderr
+
+
 @pytest.mark.parametrize("small_first_shard", [False, True])
 def test_a_split_model_is_the_same_model_from_any_of_its_parts(run, model, tmp_path, small_first_shard):
     def answer(path):

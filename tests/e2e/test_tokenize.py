@@ -110,6 +110,15 @@ def test_sentencepiece_puts_spaces_where_hugging_face_does(millrace, rule, tmp_p
     )
 
 
+@pytest.mark.parametrize("rule", ["llama-2", "mistral"])
+def test_the_settings_can_turn_sentencepieces_space_off(millrace, rule, tmp_path):
+    tokenizer = sentencepiece_tokenizer()
+    tokenizer.normalizer, tokenizer.pre_tokenizer = SPACE_RULES[rule]
+    model = convert_vocabulary(millrace, tmp_path, tokenizer, add_prefix_space=False)
+    tokenizer.normalizer, tokenizer.pre_tokenizer = ESCAPE_SPACES, None
+    assert_same_ids(millrace, model, tokenizer, ["the</s>the", " the"])
+
+
 @pytest.mark.parametrize(("lowercase", "strip_accents"), [(True, None), (True, False)])
 def test_wordpiece_treats_each_character_as_hugging_face_does(millrace, lowercase, strip_accents, tmp_path):
     """Every character that is not one of a long run has its own tokens, so that a wrong one shows."""

@@ -176,6 +176,14 @@ def test_a_reply_with_no_length_is_kept_only_if_it_is_whole(run, store, content)
     assert run(store.url()).read_bytes() == content
 
 
+def test_a_file_that_cannot_be_used_is_downloaded_once(run, store, content):
+    store.objects["/bucket/cut.gguf"] = content[:-100]
+    assert "cut off" in run(store.url(name="cut.gguf"), status=1)
+    store.exchanges.clear()
+    assert "cut off" in run(store.url(name="cut.gguf"), status=1)
+    assert len(store.exchanges) == 1
+
+
 def test_a_split_model_is_fetched_whole(run, store, models, tmp_path):
     parts = gguf_files.split(models[0], tmp_path / "t.gguf", 8)
     store.objects = {f"/bucket/{part.name}": part.read_bytes() for part in parts}

@@ -65,12 +65,14 @@ def write_vocabulary(
     return path
 
 
-def convert_vocabulary(millrace, folder: Path, tokenizer: Tokenizer, size: int | None = None) -> Path:
+def convert_vocabulary(
+    millrace, folder: Path, tokenizer: Tokenizer, size: int | None = None, **settings
+) -> Path:
     """Through millrace's converter, as part of the smallest of models."""
     model = folder / "model"
     shape = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "num_hidden_layers": 1}
     hf_folder.write(model, vocab_size=size or tokenizer.get_vocab_size(), tie_word_embeddings=True, **shape)
-    (model / "tokenizer_config.json").unlink()
+    (model / "tokenizer_config.json").write_text(json.dumps(settings))
     tokenizer.save(str(model / "tokenizer.json"))
     environment = os.environ | {"MILLRACE_CACHE": str(folder / "cache")}
     done = subprocess.run([millrace, "pull", "-m", model], env=environment, capture_output=True, text=True)

@@ -138,6 +138,25 @@ static void only_control_tokens_end_generation(void **state) {
     mr_tokenizer_destroy(tokenizer);
 }
 
+static void an_ordinary_token_that_ends_answers_stays_in_texts(void **state) {
+    (void)state;
+    toy.spec.roles[MR_ROLE_EOT] = '\n';
+    toy.spec.roles[MR_ROLE_BOS] = AB;
+    assert_ids(encode("ab\n", 0), AB, '\n');
+    mr_tokenizer *tokenizer = create();
+    assert_true(mr_tokenizer_ends_generation(tokenizer, '\n'));
+    mr_tokenizer_destroy(tokenizer);
+}
+
+static void markers_are_control_tokens_whatever_the_file_calls_them(void **state) {
+    (void)state;
+    toy.types[IM_END] = MR_TOKEN_NORMAL;
+    toy.types[FAKE_STOP] = MR_TOKEN_ADDED;
+    toy.tokens[BOS] = MR_STR("<s>");
+    assert_ids(encode("<|im_end|></s>", MR_ENCODE_CONTROLS), IM_END, FAKE_STOP);
+    assert_ids(encode("</s>", 0), '<', '/', 's', '>');
+}
+
 static void other_tokenizers_are_refused_by_name(void **state) {
     (void)state;
     toy.spec.pre = MR_STR("falcon");
@@ -304,6 +323,8 @@ int main(void) {
         cmocka_unit_test_setup(neither_a_merge_nor_a_whole_word_makes_a_control_token, reset),
         cmocka_unit_test_setup(bos_is_added_once_where_the_model_wants_it, reset),
         cmocka_unit_test_setup(only_control_tokens_end_generation, reset),
+        cmocka_unit_test_setup(an_ordinary_token_that_ends_answers_stays_in_texts, reset),
+        cmocka_unit_test_setup(markers_are_control_tokens_whatever_the_file_calls_them, reset),
         cmocka_unit_test_setup(other_tokenizers_are_refused_by_name, reset),
         cmocka_unit_test_setup(corrupt_vocabularies_are_refused, reset),
         cmocka_unit_test_setup(text_that_is_not_utf8_or_too_long_is_refused, reset),
