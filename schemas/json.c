@@ -33,15 +33,29 @@ json_t *mr_json_utf8(mr_str text) {
     return value;
 }
 
+/* The double nearest to `value` rounded to `digits`. Going through text would take a sixth of the time of a
+ * short text's embedding, and is not needed where a double holds the power of ten exactly. */
+static double round_to_digits(float value, int digits) {
+    double magnitude = fabsf(value), least = 1, scale = 1;
+    for (int i = 1; i < digits; i++) least *= 10;
+    while (magnitude * scale < least && scale < 1e22) scale *= 10;
+    if (magnitude * scale >= least && magnitude < least) return rint(value * scale) / scale;
+    char text[32];
+    (void)snprintf(text, sizeof text, "%.*g", digits, (double)value);
+    return strtod(text, NULL);
+}
+
+/* Readers round to a float in one step or by way of a double. Those agree unless the double is a tie. */
+static bool reads_back(double decimal, float value) {
+    return (float)nextafter(decimal, -INFINITY) == value && (float)nextafter(decimal, INFINITY) == value;
+}
+
 json_t *mr_json_float(float value) {
     double decimal = 0;
-    /* %g drops trailing zeros, so the first try also finds every shorter decimal. */
+    /* Printing drops trailing zeros, so the first try also finds every shorter decimal. */
     for (int digits = FLT_DIG; digits <= FLT_DECIMAL_DIG; digits++) {
-        char text[32];
-        (void)snprintf(text, sizeof text, "%.*g", digits, (double)value);
-        decimal = strtod(text, NULL);
-        /* Readers round to a float either in one step or by way of a double. */
-        if ((float)decimal == value && strtof(text, NULL) == value) break;
+        decimal = round_to_digits(value, digits);
+        if (reads_back(decimal, value)) break;
     }
     return mr_json_made(json_real(decimal));
 }
