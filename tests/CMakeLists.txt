@@ -16,6 +16,10 @@ function(mr_tests)
   endforeach()
 endfunction()
 
+if(MILLRACE_SANITIZE OR CMAKE_CROSSCOMPILING)
+  add_compile_definitions(MR_SLOW_TESTS)
+endif()
+
 add_subdirectory(fuzz)
 add_subdirectory(kernels)
 add_subdirectory(sim)

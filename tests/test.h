@@ -11,6 +11,13 @@
 
 #include "base/hash.h"
 
+/* How much of a long test to run. Sanitizers and emulation are slow, and the native build does it all. */
+#ifdef MR_SLOW_TESTS
+#define TEST_TRIALS(count) ((count) / 10)
+#else
+#define TEST_TRIALS(count) (count)
+#endif
+
 typedef struct {
     uint64_t state;
 } test_rng;

@@ -256,7 +256,7 @@ static void a_job_that_could_not_be_decoded_is_not_encoded(void **state) {
 static void random_jobs_survive_both_formats(void **state) {
     (void)state;
     test_rng rng = {1};
-    for (int i = 0; i < 1500; i++) {
+    for (int i = 0; i < TEST_TRIALS(1500); i++) {
         mr_job job = random_job(&rng);
         for (int format = 0; format < N_FORMATS; format++) assert_job_survives(format, &job);
         mr_job_free(&job);
@@ -285,7 +285,7 @@ static bool check_damaged(mr_str bytes) {
 
 static void damaged_jobs_are_refused_or_read_consistently(void **state) {
     (void)state;
-    enum { N_TRIALS = 5000 };
+    enum { N_TRIALS = TEST_TRIALS(5000) };
     test_rng rng = {2};
     for (int format = 0; format < N_FORMATS; format++) {
         int n_accepted = 0;

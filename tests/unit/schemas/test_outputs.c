@@ -86,7 +86,7 @@ static void floats_are_printed_short(void **state) {
 static void floats_survive_json_bit_for_bit(void **state) {
     (void)state;
     test_rng rng = {5};
-    for (int i = 0; i < 50000; i++) {
+    for (int i = 0; i < TEST_TRIALS(50000); i++) {
         /* The first is one whose shortest decimal, 7.038531e-26, rounds otherwise by way of a double. */
         uint32_t bits = i ? (uint32_t)test_next(&rng) : 0x15AE43FD;
         float value = 0;

@@ -227,7 +227,7 @@ static void tokens_spell_their_text(void **state) {
     for (size_t pre = 0; pre < MR_COUNT(pre_tokenizers); pre++) {
         toy_init(&toy, pre_tokenizers[pre]);
         mr_tokenizer *tokenizer = create();
-        for (int round = 0; round < 1000; round++) {
+        for (int round = 0; round < TEST_TRIALS(1000); round++) {
             mr_buf text = {0};
             for (int n = test_int(&rng, 0, 30); n > 0; n--) {
                 mr_buf_add_text(&text, parts[test_next(&rng) % MR_COUNT(parts)]);
@@ -248,7 +248,7 @@ static void a_megabyte_of_one_kind_is_tokenized(void **state) {
         toy_init(&toy, pre_tokenizers[i / MR_COUNT(units)]);
         mr_tokenizer *tokenizer = create();
         mr_buf text = {0};
-        while (text.size < 1000000) mr_buf_add_text(&text, units[i % MR_COUNT(units)]);
+        while (text.size < TEST_TRIALS(1000000)) mr_buf_add_text(&text, units[i % MR_COUNT(units)]);
         mr_buf_add_text(&text, "!");
         assert_round_trip(tokenizer, mr_buf_str(&text));
         mr_buf_free(&text);
@@ -263,7 +263,7 @@ static void a_long_word_of_mixed_case_is_split_in_one_pass(void **state) {
     mr_tokenizer *tokenizer = create();
     for (size_t i = 0; i < MR_COUNT(units); i++) {
         mr_buf text = {0};
-        while (text.size < 400000) mr_buf_add_text(&text, units[i]);
+        while (text.size < TEST_TRIALS(400000)) mr_buf_add_text(&text, units[i]);
         assert_round_trip(tokenizer, mr_buf_str(&text));
         mr_buf_free(&text);
     }
