@@ -137,6 +137,8 @@
 #define MR_MAX_SCHEMA_PARTS 4096
 /* Of one value, and readings of one answer. Each is tried for every byte of every token that might fit. */
 #define MR_MAX_SCHEMA_ALTERNATIVES 256
+/* A schema's size times its count of oneOf, each of which may have to look through all of it. */
+#define MR_MAX_ONE_OF_BYTES (8 << 20)
 /* Spaces or tabs after a line break. A model that is denied its next word would write them for ever. */
 #define MR_MAX_JSON_INDENT 32
 /* A fleet serves a few batches at once, each with a schema or two. */

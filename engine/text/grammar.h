@@ -21,9 +21,6 @@ mr_grammars *mr_grammars_create(const mr_tokenizer *tokenizer);
 /* After all its cursors. */
 void mr_grammars_destroy(mr_grammars *grammars);
 
-/* The schema that stands for `json_object`. */
-#define MR_ANY_OBJECT_SCHEMA "{\"type\":\"object\"}"
-
 /* A cursor at the start of a value. Fails with MR_BAD_JOB, naming the keyword and its place, if the schema
  * is broken, allows nothing, or asks for what cannot be enforced. */
 mr_grammar_cursor *mr_grammars_start(mr_grammars *grammars, mr_str schema, mr_error *err);

@@ -17,7 +17,7 @@ typedef struct {
     json_t *root;
     mr_shapes *shapes;
     part *parts; /* with room for the most that there may be */
-    size_t n_parts, n_uses;
+    size_t n_parts, n_uses, one_ofs_left;
     part *current;
     mr_error *err;
 } reader;
@@ -215,7 +215,10 @@ static bool add_branches(reader *r, const json_t *schema) {
     int32_t owner = r->current->shape;
     if (!use_list(r, owner, "allOf") || !use_list(r, owner, "anyOf") || !use_list(r, owner, "oneOf"))
         return false;
-    if (!json_object_get(schema, "oneOf") || mr_one_of_separate(r->root, schema)) return true;
+    if (!json_object_get(schema, "oneOf")) return true;
+    if (r->one_ofs_left-- == 0)
+        return mr_fail(r->err, MR_BAD_JOB, "the schema has too many of oneOf for its size: use anyOf");
+    if (mr_one_of_separate(r->root, schema)) return true;
     return mr_fail(r->err, MR_BAD_JOB,
                    "oneOf cannot be enforced where a value might match two branches: use anyOf");
 }
@@ -250,9 +253,15 @@ bool mr_schema_compile(mr_str text, mr_shapes *shapes, mr_error *err) {
     json_error_t problem;
     json_t *root =
         json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &problem);
+    if (!root && json_error_code(&problem) == json_error_numeric_overflow)
+        return mr_fail(err, MR_BAD_JOB, "the schema has a number that does not fit 64 bits (%s)",
+                       problem.text);
     if (!root) return mr_fail(err, MR_BAD_JOB, "the schema is not valid JSON: %s", problem.text);
-    reader r = {
-        .root = root, .shapes = shapes, .parts = mr_alloc(MR_MAX_SCHEMA_PARTS, sizeof(part)), .err = err};
+    reader r = {.root = root,
+                .shapes = shapes,
+                .parts = mr_alloc(MR_MAX_SCHEMA_PARTS, sizeof(part)),
+                .err = err,
+                .one_ofs_left = MR_MAX_ONE_OF_BYTES / text.size};
     use(&r, root, mr_strdup("#"));
     bool ok = true;
     for (r.current = r.parts; ok && r.current < r.parts + r.n_parts; r.current++)

@@ -108,10 +108,10 @@ static void sort_literals(mr_shape *shape) {
 bool mr_shapes_settle(mr_shapes *shapes, mr_error *err) {
     find_possible(shapes);
     if (!is_possible(shapes, 0)) {
-        return mr_fail(
-            err, MR_BAD_JOB,
-            "no answer can match the schema: look for bounds that cross, an enum of the wrong type, or a "
-            "required key that holds itself");
+        return mr_fail(err, MR_BAD_JOB,
+                       "no answer can match the schema: look for bounds that cross or pass 10^15, an enum of "
+                       "the wrong type, or a "
+                       "required key that holds itself");
     }
     int32_t *scratch = mr_alloc(2 * shapes->count, sizeof *scratch);
     bool ok = true;

@@ -247,6 +247,7 @@ static void what_cannot_be_enforced_is_named(void **state) {
         {"{'type':'integer','minimum':1.2,'maximum':1.8}", "no answer can match"},
         {"{'properties':{'a':{'$ref':'#'}},'required':['a']}", "no answer can match"},
         {"{'type':'null','type':'null'}", "not valid JSON"},
+        {"{'maximum':18446744073709551615}", "64 bits"},
     };
     for (size_t i = 0; i < MR_COUNT(refusals); i++) check_refused(*state, refusals[i][0], refusals[i][1]);
 }
@@ -261,6 +262,15 @@ static void schemas_past_a_limit_are_refused(void **state) {
         check_refused(*state, schema.data, i ? "over 4096 schemas" : "over 256 alternatives");
         mr_buf_free(&schema);
     }
+}
+
+static void a_large_schema_has_few_of_one_of(void **state) {
+    mr_buf schema = {0};
+    mr_buf_printf(&schema, "{'title':'%*s','prefixItems':[true", MR_MAX_ONE_OF_BYTES / 100, "");
+    for (int i = 0; i < 100; i++) mr_buf_add_text(&schema, ",{'oneOf':[{'const':1}]}");
+    mr_buf_add_text(&schema, "]}");
+    check_refused(*state, schema.data, "too many of oneOf");
+    mr_buf_free(&schema);
 }
 
 static void a_cursor_outlives_its_schema_in_the_cache(void **state) {
@@ -282,6 +292,7 @@ int main(void) {
         cmocka_unit_test(any_allowed_tokens_make_json_and_a_word_is_allowed_if_its_bytes_are),
         cmocka_unit_test(what_cannot_be_enforced_is_named),
         cmocka_unit_test(schemas_past_a_limit_are_refused),
+        cmocka_unit_test(a_large_schema_has_few_of_one_of),
         cmocka_unit_test(a_cursor_outlives_its_schema_in_the_cache),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
