@@ -84,9 +84,10 @@ def test_tensors_equal_the_gguf_packages_own_quantizing(pull, folder, quant):
         )
 
 
-def test_rows_that_are_not_whole_blocks_get_a_wider_type(pull, folder):
+def test_rows_that_are_not_whole_blocks_get_a_wider_type(millrace, folder, tmp_path):
     hf_folder.write(folder, hidden_size=96, intermediate_size=40, tie_word_embeddings=True)
-    types = {name: tensor.tensor_type for name, tensor in tensors_of(pull(folder, "--quant", "q4_0")).items()}
+    subprocess.run([millrace, "convert", folder, tmp_path / "t.gguf", "q4_0"], check=True)
+    types = {name: tensor.tensor_type for name, tensor in tensors_of(tmp_path / "t.gguf").items()}
     assert "output.weight" not in types
     assert types["token_embd.weight"] == Type.Q8_0
     assert types["blk.1.ffn_up.weight"] == Type.Q4_0
