@@ -53,7 +53,7 @@ static mr_runtime *load(const mr_model_flags *flags, const mr_engine_options *op
 mr_runtime *mr_cli_create_runtime(const mr_model_flags *flags, const mr_engine_options *options,
                                   mr_error *err) {
     mr_runtime *runtime = load(flags, options, err);
-    if (!runtime || !runtime->weights->arch.pooling) return runtime;
+    if (!runtime || !runtime->arch.pooling) return runtime;
     mr_runtime_destroy(runtime);
     mr_error_set(err, MR_BAD_USAGE,
                  "the model gives embeddings, but this command needs one that predicts tokens");

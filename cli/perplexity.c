@@ -78,7 +78,7 @@ static bool measure(mr_runtime *runtime, const perplexity_flags *flags, const mr
     if (flags->logits_path) mr_new_file_remove_leftovers(flags->logits_path);
     logits_sink sink = {.file = flags->logits_path ? mr_new_file_create(flags->logits_path, err) : NULL};
     bool ok = !flags->logits_path ||
-              (sink.file && write_npy_header(sink.file, n_rows, runtime->weights->arch.vocab_size, err));
+              (sink.file && write_npy_header(sink.file, n_rows, runtime->arch.vocab_size, err));
     sink.progress = mr_progress_create("scoring", MR_PROGRESS_ROWS, 0, n_rows);
     mr_perplexity result;
     ok = ok &&

@@ -12,7 +12,7 @@
 #include "engine/generation.h"
 #include "engine/runtime.h"
 
-enum { MIN_CAPACITY = 16, RETRY_MS = 1000 };
+enum { MIN_CAPACITY = 16 };
 
 /* What a step computed for one job. */
 typedef struct {
@@ -64,7 +64,7 @@ static void *prepare_all(void *context) {
     for (mr_generation *next;
          (next = mr_queue_pop(engine->submitted, MR_WAIT_FOREVER)) && !engine->stopping;) {
         if (!finish_if_cancelled(next))
-            mr_generation_prepare(next, runtime->prompter, &runtime->weights->arch,
+            mr_generation_prepare(next, runtime->prompter, &runtime->arch,
                                   runtime->limits.context_tokens);
         if (next->finished) {
             deliver(engine, next);
@@ -97,7 +97,7 @@ static void drop_cancelled(mr_engine *engine) {
 
 static void take_output(void *context, int task, int thread) {
     const mr_engine *engine = context;
-    const mr_arch *arch = &engine->runtime->weights->arch;
+    const mr_arch *arch = &engine->runtime->arch;
     const output *work = &engine->outputs[task];
     if (arch->pooling) {
         mr_generation_pool(work->generation, arch, work->span, work->rows);
@@ -111,20 +111,22 @@ static void take_output(void *context, int task, int thread) {
 static mr_engine_stats take_outputs(mr_engine *engine, const mr_plan *plan, const float *rows,
                                     int64_t start_ns) {
     const mr_step *step = &plan->step;
-    const mr_arch *arch = &engine->runtime->weights->arch;
+    const mr_arch *arch = &engine->runtime->arch;
     const size_t stride = arch->pooling ? (size_t)arch->width : mr_logits_stride(arch->vocab_size);
     mr_engine_stats added = {.prompt_tokens = step->n_rows,
                              .generated_tokens = arch->pooling ? 0 : step->n_outputs};
     engine->n_outputs = 0;
     for (int i = 0; i < step->n_spans; i++) {
         mr_generation *generation = (mr_generation *)plan->sequences[i];
-        if (!generation->started_ns) {
+        if (generation && !generation->started_ns) {
             generation->started_ns = start_ns;
             added.cached_tokens += generation->sequence.n_cached;
         }
         if (step->spans[i].n_outputs == 0) continue;
-        added.prompt_tokens -= generation->first_token_ns != 0; /* that row was a generated token */
-        engine->outputs[engine->n_outputs++] = (output){generation, &step->spans[i], rows};
+        if (generation) {
+            added.prompt_tokens -= generation->first_token_ns != 0; /* that row was a generated token */
+            engine->outputs[engine->n_outputs++] = (output){generation, &step->spans[i], rows};
+        }
         rows += (size_t)step->spans[i].n_outputs * stride;
     }
     mr_pool_run(engine->runtime->pool, engine->n_outputs, take_output, engine);
@@ -143,6 +145,7 @@ static void report(mr_engine *engine, const mr_plan *plan, mr_engine_stats added
     stats->preemptions += plan->n_preempted;
     stats->busy_ns += mr_clock_ns() - start_ns;
     stats->kv_used_tokens = (int64_t)mr_scheduler_pages_held(engine->scheduler) * MR_PAGE_TOKENS;
+    stats->kv_capacity_tokens = (int64_t)engine->runtime->limits.n_pages * MR_PAGE_TOKENS;
     for (int i = 0; engine->hooks.on_text && i < engine->n_outputs; i++) {
         mr_generation *generation = engine->outputs[i].generation;
         mr_str text = mr_transcript_stream(&generation->transcript);
@@ -151,16 +154,33 @@ static void report(mr_engine *engine, const mr_plan *plan, mr_engine_stats added
     pthread_mutex_unlock(&engine->lock);
 }
 
+/* The jobs in flight are computed again or, if the stage gives up, handed back. */
+static void recover(mr_engine *engine, mr_error *err) {
+    mr_runtime *runtime = engine->runtime;
+    if (engine->stopping) return;
+    mr_log(MR_LOG_WARNING, "%s; the jobs in flight will be computed again", err->message);
+    const bool recovered = runtime->stage->recover(runtime->stage, &runtime->limits.n_pages, err);
+    mr_scheduler_restart(engine->scheduler, runtime->limits.n_pages);
+    err->status = MR_UNAVAILABLE;
+    while (!recovered && mr_scheduler_count(engine->scheduler) > 0) {
+        mr_generation *generation = (mr_generation *)mr_scheduler_at(engine->scheduler, 0);
+        mr_generation_fail(generation, err);
+        mr_scheduler_remove(engine->scheduler, &generation->sequence);
+        deliver(engine, generation);
+    }
+}
+
 static void run_step(mr_engine *engine) {
     int64_t start_ns = mr_clock_ns();
-    const mr_plan *plan = mr_scheduler_plan(engine->scheduler);
     mr_stage *stage = engine->runtime->stage;
+    for (const mr_plan *next; (next = mr_scheduler_plan(engine->scheduler));) {
+        if (stage->start) stage->start(stage, &next->step);
+    }
+    const mr_plan *plan = mr_scheduler_take(engine->scheduler);
     mr_error err;
     const float *rows = stage->run(stage, &plan->step, NULL, &err);
     if (!rows) {
-        mr_log(MR_LOG_WARNING, "%s; the jobs in flight will be computed again", err.message);
-        mr_scheduler_restart(engine->scheduler);
-        mr_sleep_ms(RETRY_MS);
+        recover(engine, &err);
         return;
     }
     report(engine, plan, take_outputs(engine, plan, rows, start_ns), start_ns);
@@ -210,7 +230,7 @@ mr_engine *mr_engine_start(mr_runtime *runtime, mr_error *err) {
                   .kv_token_bytes = (int64_t)runtime->kv_token_bytes},
     };
     for (int i = 0; i < mr_pool_size(runtime->pool); i++) {
-        engine->samplers[i] = mr_sampler_create(runtime->kernels, runtime->weights->arch.vocab_size);
+        engine->samplers[i] = mr_sampler_create(runtime->kernels, runtime->arch.vocab_size);
     }
     if (start_thread(engine, "mr-text", prepare_all, err) && start_thread(engine, "mr-step", step_all, err))
         return engine;
@@ -221,6 +241,8 @@ mr_engine *mr_engine_start(mr_runtime *runtime, mr_error *err) {
 void mr_engine_destroy(mr_engine *engine) {
     if (!engine) return;
     engine->stopping = true;
+    mr_stage *stage = engine->runtime->stage;
+    if (stage->interrupt) stage->interrupt(stage);
     mr_queue_close(engine->submitted);
     mr_queue_close(engine->prepared);
     for (size_t i = 0; i < engine->n_threads; i++) pthread_join(engine->threads[i], NULL);
@@ -264,6 +286,11 @@ mr_engine_stats mr_engine_get_stats(mr_engine *engine) {
     mr_engine_stats stats = engine->stats;
     pthread_mutex_unlock(&engine->lock);
     return stats;
+}
+
+int mr_engine_get_loads(mr_engine *engine, mr_stage_load loads[MR_MAX_STAGES]) {
+    mr_stage *stage = engine->runtime->stage;
+    return stage->get_loads ? stage->get_loads(stage, loads) : 0;
 }
 
 bool mr_engine_submit(mr_engine *engine, mr_request *request, void *tag) {

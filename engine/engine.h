@@ -61,7 +61,8 @@ bool mr_engine_submit(mr_engine *engine, mr_request *request, void *tag);
 /* The job comes back soon: with MR_CANCELLED, or answered if it had already finished. */
 void mr_engine_cancel(mr_engine *engine, const void *tag);
 
-/* False if no job finished within `timeout_ms` (-1 waits for ever). The caller frees the completion. */
+/* False if no job finished within `timeout_ms` (-1 waits for ever). The caller frees the completion.
+ * An error of MR_UNAVAILABLE is no answer: the engine has lost a stage, and the job is not at fault. */
 bool mr_engine_poll(mr_engine *engine, int timeout_ms, void **tag, mr_completion *completion);
 
 /* Counters run from the engine's start; the KV figures are of the latest step. */
@@ -79,3 +80,6 @@ typedef struct {
 } mr_engine_stats;
 
 mr_engine_stats mr_engine_get_stats(mr_engine *engine);
+
+/* For a model that is computed in several places, each of them. Returns how many: else 0. */
+int mr_engine_get_loads(mr_engine *engine, mr_stage_load loads[MR_MAX_STAGES]);

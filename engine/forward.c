@@ -257,7 +257,7 @@ static bool map_rows(forward *pass, mr_stage_limits limits, mr_error *err) {
 mr_stage *mr_forward_create(const mr_model_weights *weights, const mr_kernels *kernels, mr_pool *pool,
                             mr_stage_limits limits, mr_error *err) {
     forward *pass = mr_alloc(1, sizeof *pass);
-    pass->stage = (mr_stage){run, destroy};
+    pass->stage = (mr_stage){.run = run, .destroy = destroy};
     pass->weights = weights;
     pass->kernels = kernels;
     pass->pool = pool;

@@ -42,13 +42,16 @@ static bool run_sequences(mr_runtime *runtime, mr_scheduler *scheduler, mr_measu
     out->parallel_ns = -mr_pool_parallel_ns(runtime->pool);
     out->ns = -mr_clock_ns();
     while (mr_scheduler_count(scheduler) > 0) {
-        const mr_plan *plan = mr_scheduler_plan(scheduler);
+        for (const mr_plan *next; (next = mr_scheduler_plan(scheduler));) {
+            if (runtime->stage->start) runtime->stage->start(runtime->stage, &next->step);
+        }
+        const mr_plan *plan = mr_scheduler_take(scheduler);
         if (!runtime->stage->run(runtime->stage, &plan->step, NULL, err)) return false;
         count_step(runtime, &plan->step, out);
         for (int i = 0; i < plan->step.n_spans; i++) {
             mr_sequence *sequence = plan->sequences[i];
-            if (sequence->n_computed == sequence->max_tokens) mr_scheduler_remove(scheduler, sequence);
             sequence->n_tokens += plan->step.spans[i].n_outputs;
+            if (sequence->n_tokens > sequence->max_tokens) mr_scheduler_remove(scheduler, sequence);
         }
     }
     out->ns += mr_clock_ns();
@@ -62,7 +65,7 @@ bool mr_measure_workload(mr_runtime *runtime, mr_workload workload, mr_measureme
                  length = (size_t)workload.n_prompt + (size_t)workload.n_generated;
     int32_t *tokens = mr_alloc(n_jobs * length, sizeof *tokens);
     for (size_t i = 0; i < n_jobs * length; i++)
-        tokens[i] = (int32_t)(mr_hash_mix(0, i) % (uint64_t)runtime->weights->arch.vocab_size);
+        tokens[i] = (int32_t)(mr_hash_mix(0, i) % (uint64_t)runtime->arch.vocab_size);
     mr_sequence *sequences = mr_alloc(n_jobs, sizeof *sequences);
     mr_stage_limits limits = runtime->limits;
     limits.max_outputs = workload.n_jobs;

@@ -35,7 +35,9 @@ mr_pages *mr_pages_create(int n_pages) {
     pages->n_pages = n_pages;
     pages->buckets = mr_alloc((size_t)n_pages, sizeof *pages->buckets);
     pages->states = mr_alloc((size_t)n_pages + 1, sizeof *pages->states);
-    mr_pages_forget(pages);
+    pages->first_free = MR_NO_PAGE;
+    for (int i = 0; i < n_pages; i++) pages->buckets[i] = MR_NO_PAGE;
+    pages->states[n_pages] = (page_state){.older = n_pages, .newer = n_pages};
     return pages;
 }
 
@@ -44,13 +46,6 @@ void mr_pages_destroy(mr_pages *pages) {
     free(pages->buckets);
     free(pages->states);
     free(pages);
-}
-
-void mr_pages_forget(mr_pages *pages) {
-    pages->n_used = pages->n_idle = 0;
-    pages->first_free = MR_NO_PAGE;
-    for (int i = 0; i < pages->n_pages; i++) pages->buckets[i] = MR_NO_PAGE;
-    pages->states[pages->n_pages] = (page_state){.older = pages->n_pages, .newer = pages->n_pages};
 }
 
 int mr_pages_available(const mr_pages *pages) {

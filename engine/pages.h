@@ -34,6 +34,3 @@ void mr_pages_publish(mr_pages *pages, int32_t page, int32_t previous, const int
 
 /* Finds the longest run of published pages, up to `max_pages`, that `tokens` start with. Retains none. */
 int mr_pages_match(const mr_pages *pages, const int32_t *tokens, int max_pages, int32_t *found);
-
-/* Empties the cache. No page may be held. */
-void mr_pages_forget(mr_pages *pages);

@@ -17,7 +17,7 @@ typedef struct {
 static bool score_chunk(tally *run, mr_error *err) {
     const mr_stage_limits *limits = &run->runtime->limits;
     const mr_perplexity_options *options = run->options;
-    const int vocab_size = run->runtime->weights->arch.vocab_size, end = limits->context_tokens - 1;
+    const int vocab_size = run->runtime->arch.vocab_size, end = limits->context_tokens - 1;
     for (int at = 0; at < end; at += limits->max_rows) {
         int n_rows = MR_MIN(limits->max_rows, end - at),
             first = MR_MIN(MR_MAX(at, options->first_scored), at + n_rows);
@@ -47,7 +47,7 @@ static bool score_chunk(tally *run, mr_error *err) {
 bool mr_perplexity_measure(mr_runtime *runtime, const int32_t *tokens, const mr_perplexity_options *options,
                            mr_perplexity *out, mr_error *err) {
     const size_t size = (size_t)runtime->limits.context_tokens, n_pages = MR_CEIL_DIV(size, MR_PAGE_TOKENS);
-    tally run = {runtime, options, mr_sampler_create(runtime->kernels, runtime->weights->arch.vocab_size),
+    tally run = {runtime, options, mr_sampler_create(runtime->kernels, runtime->arch.vocab_size),
                  mr_alloc(size, sizeof(int32_t)), .pages = mr_alloc(n_pages, sizeof(int32_t))};
     for (size_t i = 0; i < n_pages; i++) run.pages[i] = (int32_t)i;
     mr_tokens start = {0}; /* what the model puts before any text */

@@ -79,6 +79,7 @@ static bool load(mr_runtime *runtime, const mr_gguf *gguf, const mr_engine_optio
     if (!read_model(runtime, gguf, &arch, err)) return mr_fail_in(err, "%s", options->model_path);
     if (!mr_prompter_configure(runtime->prompter, &options->chat, err)) return false;
     if (!mr_runtime_settle(&arch, options, &runtime->limits, err)) return false;
+    runtime->arch = arch;
     runtime->kv_token_bytes = mr_kv_token_bytes(&arch, arch.n_layers, options->kv_types);
     runtime->weights = mr_model_weights_load(gguf, &arch, 0, arch.n_layers, runtime->pool, err);
     if (!runtime->weights) return mr_fail_in(err, "%s", options->model_path);

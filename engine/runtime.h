@@ -12,7 +12,8 @@ typedef struct {
     const mr_kernels *kernels;
     mr_pool *pool;
     mr_prompter *prompter;
-    mr_model_weights *weights;
+    mr_arch arch;
+    mr_model_weights *weights; /* NULL where the stage keeps its own */
     mr_stage *stage;
     mr_stage_limits limits;
     size_t kv_token_bytes;

@@ -3,20 +3,36 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "engine/pacing.h"
+
+typedef struct {
+    mr_plan plan;
+    mr_span *spans;
+    int32_t *tokens, *page_tables;
+} slot;
 
 struct mr_scheduler {
     mr_stage_limits limits;
     mr_pages *pages;
     mr_sequence **all; /* the running, oldest first, then the waiting */
     int n_running, count;
+    int n_preempted; /* since the last plan */
 
-    mr_plan plan;
-    mr_span *spans;
-    int32_t *tokens, *page_tables;
+    slot *slots; /* a ring */
+    int oldest, n_in_flight;
+
+    /* While a step is planned. */
+    slot *next;
+    mr_quota quota;
 };
 
 static int pages_for(int n_tokens) {
     return MR_CEIL_DIV(n_tokens, MR_PAGE_TOKENS);
+}
+
+/* Counts from the oldest in flight. */
+static slot *slot_at(const mr_scheduler *scheduler, int index) {
+    return &scheduler->slots[(scheduler->oldest + index) % (scheduler->limits.lookahead + 1)];
 }
 
 mr_scheduler *mr_scheduler_create(mr_stage_limits limits, int capacity) {
@@ -26,11 +42,16 @@ mr_scheduler *mr_scheduler_create(mr_stage_limits limits, int capacity) {
         .limits = limits,
         .pages = mr_pages_create(limits.n_pages),
         .all = mr_alloc((size_t)capacity, sizeof(mr_sequence *)),
-        .plan.sequences = mr_alloc(parallel, sizeof(mr_sequence *)),
-        .spans = mr_alloc(parallel, sizeof(mr_span)),
-        .tokens = mr_alloc((size_t)limits.max_rows, sizeof(int32_t)),
-        .page_tables = mr_alloc(parallel * (size_t)pages_for(limits.context_tokens), sizeof(int32_t)),
+        .slots = mr_alloc((size_t)limits.lookahead + 1, sizeof(slot)),
     };
+    for (int i = 0; i <= limits.lookahead; i++) {
+        scheduler->slots[i] = (slot){
+            .plan.sequences = mr_alloc(parallel, sizeof(mr_sequence *)),
+            .spans = mr_alloc(parallel, sizeof(mr_span)),
+            .tokens = mr_alloc((size_t)limits.max_rows, sizeof(int32_t)),
+            .page_tables = mr_alloc(parallel * (size_t)pages_for(limits.context_tokens), sizeof(int32_t)),
+        };
+    }
     return scheduler;
 }
 
@@ -38,11 +59,14 @@ void mr_scheduler_destroy(mr_scheduler *scheduler) {
     if (!scheduler) return;
     while (scheduler->count > 0) mr_scheduler_remove(scheduler, scheduler->all[scheduler->count - 1]);
     mr_pages_destroy(scheduler->pages);
+    for (slot *each = scheduler->slots; each <= scheduler->slots + scheduler->limits.lookahead; each++) {
+        free(each->plan.sequences);
+        free(each->spans);
+        free(each->tokens);
+        free(each->page_tables);
+    }
+    free(scheduler->slots);
     free(scheduler->all);
-    free(scheduler->plan.sequences);
-    free(scheduler->spans);
-    free(scheduler->tokens);
-    free(scheduler->page_tables);
     free(scheduler);
 }
 
@@ -67,9 +91,22 @@ void mr_scheduler_add(mr_scheduler *scheduler, mr_sequence *sequence) {
 static void release_pages(mr_scheduler *scheduler, mr_sequence *sequence) {
     while (sequence->n_pages > 0) mr_pages_release(scheduler->pages, sequence->pages[--sequence->n_pages]);
     sequence->n_computed = 0;
+    sequence->generating = false;
+}
+
+static void drop_from_flight(mr_scheduler *scheduler, mr_sequence *sequence) {
+    for (int i = 0; sequence->in_flight > 0; i++) {
+        const mr_plan *plan = &slot_at(scheduler, i)->plan;
+        for (int span = 0; span < plan->step.n_spans; span++) {
+            if (plan->sequences[span] != sequence) continue;
+            plan->sequences[span] = NULL;
+            sequence->in_flight--;
+        }
+    }
 }
 
 void mr_scheduler_remove(mr_scheduler *scheduler, mr_sequence *sequence) {
+    drop_from_flight(scheduler, sequence);
     int index = 0;
     while (scheduler->all[index] != sequence) index++;
     scheduler->n_running -= index < scheduler->n_running;
@@ -83,12 +120,15 @@ void mr_scheduler_remove(mr_scheduler *scheduler, mr_sequence *sequence) {
 /* It becomes the first to wait. */
 static void preempt_youngest(mr_scheduler *scheduler) {
     release_pages(scheduler, scheduler->all[--scheduler->n_running]);
-    scheduler->plan.n_preempted++;
+    scheduler->n_preempted++;
 }
 
-void mr_scheduler_restart(mr_scheduler *scheduler) {
+void mr_scheduler_restart(mr_scheduler *scheduler, int n_pages) {
+    while (scheduler->n_in_flight > 0) mr_scheduler_take(scheduler);
     while (scheduler->n_running > 0) preempt_youngest(scheduler);
-    mr_pages_forget(scheduler->pages);
+    mr_pages_destroy(scheduler->pages);
+    scheduler->pages = mr_pages_create(n_pages);
+    scheduler->limits.n_pages = n_pages;
 }
 
 /* False if the sequence had to give way itself. */
@@ -106,14 +146,15 @@ static bool find_pages(mr_scheduler *scheduler, int index) {
 
 /* Pages are published as they are planned, so that a later span of the same step can share them. */
 static void add_span(mr_scheduler *scheduler, mr_sequence *sequence) {
-    mr_step *step = &scheduler->plan.step;
-    int first = sequence->n_computed,
-        n_rows = MR_MIN(sequence->n_tokens - first, scheduler->limits.max_rows - step->n_rows);
+    slot *next = scheduler->next;
+    mr_step *step = &next->plan.step;
+    int first = sequence->n_computed, n_rows = sequence->n_tokens - first;
+    if (!sequence->whole) n_rows = MR_MIN(n_rows, scheduler->quota.rows - step->n_rows);
     int end = first + n_rows, n_outputs = sequence->every_row ? n_rows : end == sequence->n_tokens;
-    scheduler->plan.sequences[step->n_spans] = sequence;
-    scheduler->spans[step->n_spans++] = (mr_span){first, n_rows, n_outputs, step->n_pages};
-    memcpy(scheduler->tokens + step->n_rows, sequence->tokens + first, (size_t)n_rows * sizeof(int32_t));
-    memcpy(scheduler->page_tables + step->n_pages, sequence->pages, (size_t)pages_for(end) * sizeof(int32_t));
+    next->plan.sequences[step->n_spans] = sequence;
+    next->spans[step->n_spans++] = (mr_span){first, n_rows, n_outputs, step->n_pages};
+    memcpy(next->tokens + step->n_rows, sequence->tokens + first, (size_t)n_rows * sizeof(int32_t));
+    memcpy(next->page_tables + step->n_pages, sequence->pages, (size_t)pages_for(end) * sizeof(int32_t));
     step->n_rows += n_rows;
     step->n_outputs += n_outputs;
     step->n_pages += pages_for(end);
@@ -122,6 +163,8 @@ static void add_span(mr_scheduler *scheduler, mr_sequence *sequence) {
                          sequence->tokens + (size_t)i * MR_PAGE_TOKENS);
     }
     sequence->n_computed = end;
+    sequence->generating = end == sequence->n_tokens && end < sequence->max_tokens;
+    sequence->in_flight++;
 }
 
 /* Fills a waiting sequence's page table from the cache. Its last token is left, to give logits. */
@@ -147,8 +190,8 @@ static int choose(const mr_scheduler *scheduler) {
 
 /* Leaves a page for each running sequence that may grow, so that a newcomer is seldom preempted at once. */
 static bool fits(const mr_scheduler *scheduler, const mr_sequence *sequence, int n_cached) {
-    if (sequence->whole && scheduler->plan.step.n_rows + sequence->n_tokens > scheduler->limits.max_rows)
-        return false;
+    const int n_rows = scheduler->next->plan.step.n_rows;
+    if (sequence->whole && n_rows > 0 && n_rows + sequence->n_tokens > scheduler->quota.rows) return false;
     int needed = pages_for(sequence->n_tokens);
     for (int i = 0; i < n_cached; i++) needed -= mr_pages_is_held(scheduler->pages, sequence->pages[i]);
     int available = mr_pages_available(scheduler->pages);
@@ -162,6 +205,7 @@ static bool admit(mr_scheduler *scheduler) {
     if (scheduler->n_running == MR_MIN(scheduler->count, scheduler->limits.max_outputs)) return false;
     int index = choose(scheduler);
     mr_sequence *sequence = scheduler->all[index];
+    if (sequence->in_flight > 0) return false; /* preempted, and a token may still come of that */
     int n_cached = match(scheduler, sequence);
     if (!fits(scheduler, sequence, n_cached)) return false;
 
@@ -178,15 +222,38 @@ static bool admit(mr_scheduler *scheduler) {
     return true;
 }
 
-const mr_plan *mr_scheduler_plan(mr_scheduler *scheduler) {
-    mr_plan *plan = &scheduler->plan;
-    plan->step =
-        (mr_step){.spans = scheduler->spans, .tokens = scheduler->tokens, .pages = scheduler->page_tables};
-    plan->n_preempted = 0;
-    for (int i = 0; plan->step.n_rows < scheduler->limits.max_rows; i++) {
-        if (i == scheduler->n_running && (plan->n_preempted > 0 || !admit(scheduler))) break;
+static void fill_step(mr_scheduler *scheduler) {
+    const int n_preempted = scheduler->n_preempted;
+    for (int i = 0; scheduler->next->plan.step.n_rows < scheduler->quota.rows; i++) {
+        if (i == scheduler->n_running && (scheduler->n_preempted > n_preempted || !admit(scheduler))) break;
+        mr_sequence *sequence = scheduler->all[i];
+        if (sequence->n_computed == sequence->n_tokens) continue;
+        if (sequence->generating && scheduler->quota.generating-- <= 0) continue;
         if (!find_pages(scheduler, i)) break;
-        add_span(scheduler, scheduler->all[i]);
+        add_span(scheduler, sequence);
+    }
+}
+
+const mr_plan *mr_scheduler_plan(mr_scheduler *scheduler) {
+    if (scheduler->n_in_flight > scheduler->limits.lookahead) return NULL;
+    slot *next = scheduler->next = slot_at(scheduler, scheduler->n_in_flight);
+    next->plan.step = (mr_step){.spans = next->spans, .tokens = next->tokens, .pages = next->page_tables};
+    scheduler->quota =
+        mr_pacing_quota(&scheduler->limits, scheduler->all, scheduler->n_running, scheduler->count);
+    fill_step(scheduler);
+    if (next->plan.step.n_rows == 0) return NULL;
+    next->plan.n_preempted = scheduler->n_preempted;
+    scheduler->n_preempted = 0;
+    scheduler->n_in_flight++;
+    return &next->plan;
+}
+
+const mr_plan *mr_scheduler_take(mr_scheduler *scheduler) {
+    const mr_plan *plan = &slot_at(scheduler, 0)->plan;
+    scheduler->oldest = (int)(slot_at(scheduler, 1) - scheduler->slots);
+    scheduler->n_in_flight--;
+    for (int i = 0; i < plan->step.n_spans; i++) {
+        if (plan->sequences[i]) plan->sequences[i]->in_flight--;
     }
     return plan;
 }

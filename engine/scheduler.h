@@ -2,7 +2,11 @@
  *
  * Running sequences go oldest first, so those that decode come before the one whose prompt is still going
  * in chunks, and rows that are left admit more. When pages run out, the youngest sequence gives up its own
- * and waits to be recomputed. The pool holds any one sequence, so the oldest always finishes. */
+ * and waits to be recomputed. The pool holds any one sequence, so the oldest always finishes.
+ *
+ * Up to limits.lookahead + 1 steps are in flight: planned, and not yet taken. Every stage runs them in order,
+ * so a step may read pages that one before it writes, and reuse pages that one before it reads. A sequence
+ * has no rows to plan while its logits are in flight, and they hold good even if it is preempted meanwhile. */
 #pragma once
 
 #include "engine/pages.h"
@@ -21,12 +25,14 @@ typedef struct {
     int n_computed;  /* tokens with KV, once the planned steps have run */
     int n_cached;    /* tokens that the cache served when it first ran */
     int passed_over; /* times that a later sequence was admitted first */
+    int in_flight;   /* steps that hold a span of it */
     bool started;
+    bool generating; /* its prompt is planned, and it has not been preempted since */
 } mr_sequence;
 
 typedef struct {
     mr_step step;
-    mr_sequence **sequences; /* one for each span */
+    mr_sequence **sequences; /* one for each span; NULL where it was removed while in flight */
     int n_preempted;
 } mr_plan;
 
@@ -43,10 +49,14 @@ void mr_scheduler_remove(mr_scheduler *scheduler, mr_sequence *sequence);
 int mr_scheduler_count(const mr_scheduler *scheduler);
 mr_sequence *mr_scheduler_at(const mr_scheduler *scheduler, int index);
 
-/* The next step, which must be run before any later one. It has rows unless there are no sequences. */
+/* Puts one more step in flight. NULL if no more may be, or if no sequence has rows ready: so never with
+ * sequences and no step in flight. */
 const mr_plan *mr_scheduler_plan(mr_scheduler *scheduler);
 
-/* For when the KV is lost: every sequence waits to be recomputed. */
-void mr_scheduler_restart(mr_scheduler *scheduler);
+/* The oldest step in flight, valid until the next is planned. Its outputs must be dealt with by then. */
+const mr_plan *mr_scheduler_take(mr_scheduler *scheduler);
+
+/* For when the KV and the steps in flight are lost: every sequence waits to be recomputed, in a new pool. */
+void mr_scheduler_restart(mr_scheduler *scheduler, int n_pages);
 
 int mr_scheduler_pages_held(const mr_scheduler *scheduler);

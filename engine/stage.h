@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/limits_rpc.h"
 
 /* Position p of a sequence is slot p % MR_PAGE_TOKENS of its page p / MR_PAGE_TOKENS. */
 #define MR_PAGE_TOKENS 32
@@ -47,6 +48,7 @@ typedef struct {
     int context_tokens;
     int n_pages;
     mr_kv_types kv_types;
+    int lookahead; /* how many steps may be started behind the one that is awaited */
 } mr_stage_limits;
 
 /* A row of logits is padded to this many floats with -infinity. */
@@ -54,13 +56,36 @@ static inline size_t mr_logits_stride(int vocab_size) {
     return ((size_t)vocab_size + 31) / 32 * 32;
 }
 
+/* How long one of the places where a stage computes has been at work. */
+typedef struct {
+    char name[MR_MAX_ADDRESS_BYTES];
+    int n_layers;
+    int64_t busy_ns;
+} mr_stage_load;
+
 typedef struct mr_stage mr_stage;
 
 struct mr_stage {
     /* `in` is the previous stage's result, or NULL for the first stage. Returns [n_rows][width] hidden
      * values or, from the last stage, [n_outputs] rows of logits, valid until the next step. In a model
      * that pools, those rows are normed hidden values, [width], and the caller pools them.
-     * After a failure, which only a stage on another machine or device can have, its KV is lost. */
+     * After a failure, which only a stage that computes elsewhere can have, its KV and the steps that were
+     * started are lost. */
     const float *(*run)(mr_stage *stage, const mr_step *step, const float *in, mr_error *err);
     void (*destroy)(mr_stage *stage);
+
+    /* The rest is for a whole model's stage that computes elsewhere, and NULL in any other.
+     *
+     *     start(1) start(2) start(3) run(1) start(4) run(2) ...       with a lookahead of 2
+     *
+     * Sets a step going, without waiting. It stays unchanged until `run`, which is called for each step in
+     * the same order, returns. A failure shows there. With none started, `run` starts its own. */
+    void (*start)(mr_stage *stage, const mr_step *step);
+    /* After a failure, waits until steps can run again, or gives up. It may change the size of the pool,
+     * which still holds one context. */
+    bool (*recover)(mr_stage *stage, int *n_pages, mr_error *err);
+    /* From any thread: `run` and `recover` fail at once, now and from now on. */
+    void (*interrupt)(mr_stage *stage);
+    /* From any thread. Returns how many it filled. */
+    int (*get_loads)(mr_stage *stage, mr_stage_load loads[MR_MAX_STAGES]);
 };

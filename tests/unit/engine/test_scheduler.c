@@ -15,7 +15,7 @@ typedef struct {
     mr_stage_limits limits;
     mr_scheduler *scheduler;
     uint64_t kv[MAX_PAGES][MR_PAGE_TOKENS];
-    int highest_page, n_finished, n_preempted, n_cached;
+    int n_in_flight, highest_page, n_finished, n_preempted, n_cached;
 } world;
 
 static world *create_world(mr_stage_limits limits) {
@@ -60,8 +60,8 @@ static void visit_span(world *sim, const mr_plan *plan, int index, bool writes) 
     }
 }
 
-static const mr_plan *step(world *sim) {
-    const mr_plan *plan = mr_scheduler_plan(sim->scheduler);
+/* Steps run in order, so running each as it is planned leaves the KV as any stage would have it. */
+static void compute(world *sim, const mr_plan *plan) {
     assert_in_range(plan->step.n_rows, 1, sim->limits.max_rows);
     assert_in_range(plan->step.n_spans, 1, sim->limits.max_outputs);
     sim->n_preempted += plan->n_preempted;
@@ -70,13 +70,26 @@ static const mr_plan *step(world *sim) {
     const int32_t *tokens = plan->step.tokens;
     for (int i = 0; i < plan->step.n_spans; i++) {
         const mr_span *span = &plan->step.spans[i];
-        mr_sequence *sequence = plan->sequences[i];
+        const mr_sequence *sequence = plan->sequences[i];
         assert_memory_equal(tokens, sequence->tokens + span->first_position,
                             (size_t)span->n_rows * sizeof *tokens);
         assert_int_equal(span->n_outputs, span->first_position + span->n_rows == sequence->n_tokens);
         tokens += span->n_rows;
-        sequence->n_tokens += span->n_outputs;
-        if (sequence->n_tokens < sequence->max_tokens) continue;
+    }
+}
+
+static const mr_plan *step(world *sim) {
+    for (const mr_plan *next; (next = mr_scheduler_plan(sim->scheduler)); sim->n_in_flight++)
+        compute(sim, next);
+    assert_in_range(sim->n_in_flight, 1, sim->limits.lookahead + 1);
+    const mr_plan *plan = mr_scheduler_take(sim->scheduler);
+    sim->n_in_flight--;
+    for (int i = 0; i < plan->step.n_spans; i++) {
+        const mr_span *span = &plan->step.spans[i];
+        mr_sequence *sequence = plan->sequences[i];
+        if (!sequence || !span->n_outputs) continue;
+        assert_int_equal(span->first_position + span->n_rows, sequence->n_tokens); /* no token comes twice */
+        if (++sequence->n_tokens < sequence->max_tokens) continue;
         remove_job(sim, sequence);
         sim->n_finished++;
     }
@@ -88,8 +101,9 @@ static void every_job_finishes_and_reads_only_its_own_history(void **state) {
     int n_preempted = 0, n_cached = 0;
     for (uint64_t seed = 0; seed < 100; seed++) {
         test_rng rng = {seed << 32};
-        world *sim = create_world((mr_stage_limits){test_int(&rng, 1, 200), test_int(&rng, 1, 8), CONTEXT,
-                                                    .n_pages = test_int(&rng, 5, 20)});
+        world *sim =
+            create_world((mr_stage_limits){test_int(&rng, 1, 200), test_int(&rng, 1, 8), CONTEXT,
+                                           .n_pages = test_int(&rng, 5, 20), .lookahead = (int)(seed % 5)});
         for (int left = 25, steps = 0; left > 0 || mr_scheduler_count(sim->scheduler) > 0; steps++) {
             assert_in_range(steps, 0, 20000);
             int count = mr_scheduler_count(sim->scheduler), event = test_int(&rng, 0, 299);
@@ -102,7 +116,9 @@ static void every_job_finishes_and_reads_only_its_own_history(void **state) {
                 remove_job(sim, mr_scheduler_at(sim->scheduler, test_int(&rng, 0, count - 1)));
             } else if (event == 101 && seed % 4 == 1) {
                 memset(sim->kv, 0, sizeof sim->kv);
-                mr_scheduler_restart(sim->scheduler);
+                sim->n_in_flight = 0;
+                sim->limits.n_pages = test_int(&rng, 5, 20);
+                mr_scheduler_restart(sim->scheduler, sim->limits.n_pages);
             } else {
                 step(sim);
             }
@@ -119,6 +135,18 @@ static void jobs_of_one_step_compute_their_shared_prefix_once(void **state) {
     world *sim = create_world((mr_stage_limits){512, 8, CONTEXT, .n_pages = MAX_PAGES});
     for (int i = 1; i <= 4; i++) add_job(sim, 0, 100, i, 110, 120);
     assert_int_equal(step(sim)->step.n_rows, 110 + 3 * (110 - 96));
+    destroy_world(sim);
+}
+
+static void generating_jobs_are_dealt_evenly_among_the_steps_in_flight(void **state) {
+    (void)state;
+    world *sim = create_world((mr_stage_limits){512, 12, CONTEXT, .n_pages = MAX_PAGES, .lookahead = 2});
+    for (int i = 1; i <= 12; i++) add_job(sim, 0, 0, i, 3 * i, CONTEXT);
+    for (int i = 0; i < 6; i++) step(sim);
+    for (int i = 0; i < 30; i++) {
+        assert_int_equal(step(sim)->step.n_rows, 4);
+        assert_int_equal(sim->n_in_flight, 2);
+    }
     destroy_world(sim);
 }
 
@@ -153,6 +181,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_job_finishes_and_reads_only_its_own_history),
         cmocka_unit_test(jobs_of_one_step_compute_their_shared_prefix_once),
+        cmocka_unit_test(generating_jobs_are_dealt_evenly_among_the_steps_in_flight),
         cmocka_unit_test(cached_jobs_go_first_but_starve_no_one),
         cmocka_unit_test(the_cache_does_not_spread_over_the_whole_pool),
     };

@@ -1,0 +1,15 @@
+#include "engine/pacing.h"
+
+#include "base/alloc.h"
+
+/* A product reads its weights once for this many rows, so a longer step is no cheaper by the row. */
+enum { EFFICIENT_ROWS = 144, MIN_PROMPT_ROWS = 48 };
+
+mr_quota mr_pacing_quota(const mr_stage_limits *limits, mr_sequence *const *all, int n_running, int count) {
+    (void)count;
+    if (limits->lookahead == 0) return (mr_quota){limits->max_rows, limits->max_outputs};
+    int n_generating = 0;
+    for (int i = 0; i < n_running; i++) n_generating += all[i]->generating;
+    const int share = MR_MAX(1, MR_CEIL_DIV(n_generating, limits->lookahead + 1));
+    return (mr_quota){MR_MIN(limits->max_rows, MR_MAX(EFFICIENT_ROWS, share + MIN_PROMPT_ROWS)), share};
+}
