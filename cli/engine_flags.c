@@ -27,6 +27,8 @@ mr_flag_group mr_engine_flag_group(mr_engine_options *options) {
         {"pooling", NULL, MR_FLAG_CHOICE, OPTION(pooling), MR_POOLING_NAMES,
          "how a job's input becomes its embedding (default: as the model says, if it is one that embeds)", 0,
          0},
+        {"no-speculation", NULL, MR_FLAG_SWITCH, OPTION(no_speculation), NULL,
+         "never guess tokens from a job's own text; the answers are the same either way", 0, 0},
         {"kernels", NULL, MR_FLAG_TEXT, OPTION(kernels), "NAME",
          "scalar, avx2, avxvnni, avx512, amx, neon, dotprod or i8mm (default: the fastest here)", 0, 0},
         {0},
@@ -34,7 +36,8 @@ mr_flag_group mr_engine_flag_group(mr_engine_options *options) {
     return (mr_flag_group){"Engine", flags, options};
 }
 
-static mr_runtime *load(const mr_model_flags *flags, const mr_engine_options *options, mr_error *err) {
+mr_runtime *mr_cli_load_runtime(const mr_model_flags *flags, const mr_engine_options *options,
+                                mr_error *err) {
     char *path = mr_model_flags_resolve(flags, err);
     if (!path) return NULL;
     mr_engine_options with_path = *options;
@@ -52,7 +55,7 @@ static mr_runtime *load(const mr_model_flags *flags, const mr_engine_options *op
 
 mr_runtime *mr_cli_create_runtime(const mr_model_flags *flags, const mr_engine_options *options,
                                   mr_error *err) {
-    mr_runtime *runtime = load(flags, options, err);
+    mr_runtime *runtime = mr_cli_load_runtime(flags, options, err);
     if (!runtime || !runtime->arch.pooling) return runtime;
     mr_runtime_destroy(runtime);
     mr_error_set(err, MR_BAD_USAGE,
@@ -62,6 +65,6 @@ mr_runtime *mr_cli_create_runtime(const mr_model_flags *flags, const mr_engine_o
 
 mr_engine *mr_cli_create_engine(const mr_model_flags *flags, const mr_engine_options *options,
                                 mr_error *err) {
-    mr_runtime *runtime = load(flags, options, err);
+    mr_runtime *runtime = mr_cli_load_runtime(flags, options, err);
     return runtime ? mr_engine_start(runtime, err) : NULL;
 }

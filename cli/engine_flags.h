@@ -28,7 +28,8 @@ char *mr_model_flags_resolve(const mr_model_flags *flags, mr_error *err);
 /* `options` starts as {0}. */
 mr_flag_group mr_engine_flag_group(mr_engine_options *options);
 
-/* Each resolves the model, loads it, and says so in the log. */
+/* Each resolves the model, loads it, and says so in the log. The second refuses a model that embeds. */
+mr_runtime *mr_cli_load_runtime(const mr_model_flags *flags, const mr_engine_options *options, mr_error *err);
 mr_runtime *mr_cli_create_runtime(const mr_model_flags *flags, const mr_engine_options *options,
                                   mr_error *err);
 mr_engine *mr_cli_create_engine(const mr_model_flags *flags, const mr_engine_options *options, mr_error *err);

@@ -30,6 +30,7 @@ typedef struct {
     mr_kv_types kv_types;
     mr_pooling pooling; /* default: the model's. With one, jobs get embeddings in place of text */
     mr_chat_options chat;
+    bool no_speculation; /* never draft tokens by lookup in a job's own text */
 } mr_engine_options;
 
 mr_engine *mr_engine_create(const mr_engine_options *options, mr_error *err);

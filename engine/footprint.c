@@ -30,7 +30,7 @@ static uint64_t row_bytes(const mr_arch *arch) {
 static uint64_t working_bytes(const mr_arch *arch, mr_stage_limits limits, int threads) {
     uint64_t vocabulary = (uint64_t)arch->vocab_size, rows = (uint64_t)limits.max_rows;
     uint64_t outputs =
-        arch->pooling ? rows * (uint64_t)arch->width : (uint64_t)limits.max_outputs * vocabulary;
+        arch->pooling ? rows * (uint64_t)arch->width : (uint64_t)mr_stage_max_logits(limits) * vocabulary;
     uint64_t thread =
         vocabulary * SAMPLER_TOKEN_BYTES + SCORE_ROWS * sizeof(float) * (uint64_t)limits.context_tokens;
     return PROGRAM_BYTES + vocabulary * TOKENIZER_TOKEN_BYTES + outputs * sizeof(float) +

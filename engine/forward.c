@@ -241,7 +241,7 @@ static bool map_rows(forward *pass, mr_stage_limits limits, mr_error *err) {
         {&pass->branch, padded(arch->width), arch->traits.branch_norms ? limits.max_rows : 0},
         {&pass->turns, padded(mr_rope_turns_size(&pass->rope)), limits.max_rows},
         {&pass->result, gives_logits ? mr_logits_stride(arch->vocab_size) : (size_t)arch->width,
-         gives_logits ? limits.max_outputs : limits.max_rows},
+         gives_logits ? mr_stage_max_logits(limits) : limits.max_rows},
     };
     for (size_t i = 0; i < MR_COUNT(parts); i++)
         pass->memory_bytes += parts[i].stride * (size_t)parts[i].count * sizeof(float);

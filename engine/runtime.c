@@ -103,6 +103,7 @@ static bool load(mr_runtime *runtime, const mr_gguf *gguf, const mr_engine_optio
 
 mr_runtime *mr_runtime_create(const mr_engine_options *options, mr_error *err) {
     mr_runtime *runtime = mr_alloc(1, sizeof *runtime);
+    runtime->speculates = !options->no_speculation;
     runtime->kernels = mr_kernels_pick(options->kernels, err);
     if (runtime->kernels)
         runtime->pool = mr_pool_create(or_default(options->threads, mr_host_cpu_count()), err);

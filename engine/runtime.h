@@ -17,6 +17,7 @@ typedef struct {
     mr_stage *stage;
     mr_stage_limits limits;
     size_t kv_token_bytes;
+    bool speculates;
     char fingerprint[17];
 } mr_runtime;
 

@@ -44,12 +44,18 @@ typedef struct {
 /* What no step of a stage will exceed, and what its pages hold. */
 typedef struct {
     int max_rows;
-    int max_outputs; /* rows of logits: in a model that pools, any row may be an output */
+    int max_outputs; /* spans in a step, and so sequences that run at once */
     int context_tokens;
     int n_pages;
     mr_kv_types kv_types;
     int lookahead; /* how many steps may be started behind the one that is awaited */
 } mr_stage_limits;
+
+/* The most rows of logits in a step. One span may want many, so there are some to spare however few spans
+ * there are. In a model that pools, any row may be an output. */
+static inline int mr_stage_max_logits(mr_stage_limits limits) {
+    return limits.max_outputs > 64 ? limits.max_outputs : 64;
+}
 
 /* A row of logits is padded to this many floats with -infinity. */
 static inline size_t mr_logits_stride(int vocab_size) {
