@@ -83,3 +83,15 @@ uint64_t mr_host_memory_bytes(void) {
                                        mr_host_cgroup_limits("").memory_bytes);
     return MR_MIN(bytes, address_space.rlim_cur);
 }
+
+uint64_t mr_host_free_bytes(void) {
+    static const char label[] = "MemAvailable:";
+    int64_t available = 0;
+    FILE *file = fopen("/proc/meminfo", "re");
+    for (char line[128]; file && fgets(line, sizeof line, file);) {
+        if (strncmp(line, label, strlen(label)) == 0)
+            available = strtoll(line + strlen(label), NULL, 10) << 10;
+    }
+    if (file) (void)fclose(file);
+    return (uint64_t)tighter((int64_t)mr_host_memory_bytes(), available);
+}

@@ -10,6 +10,9 @@ int mr_host_cpu_count(void);
 /* The least of physical memory, the cgroup's limit and the limit on address space. */
 uint64_t mr_host_memory_bytes(void);
 
+/* The same, but no more than the kernel could give without swapping. */
+uint64_t mr_host_free_bytes(void);
+
 /* Each is 0 where nothing limits it. */
 typedef struct {
     int64_t cpus; /* the quota, rounded up */

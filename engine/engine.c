@@ -64,8 +64,7 @@ static void *prepare_all(void *context) {
     for (mr_generation *next;
          (next = mr_queue_pop(engine->submitted, MR_WAIT_FOREVER)) && !engine->stopping;) {
         if (!finish_if_cancelled(next))
-            mr_generation_prepare(next, runtime->prompter, &runtime->arch,
-                                  runtime->limits.context_tokens);
+            mr_generation_prepare(next, runtime->prompter, &runtime->arch, runtime->limits.context_tokens);
         if (next->finished) {
             deliver(engine, next);
         } else {

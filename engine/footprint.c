@@ -27,12 +27,13 @@ static uint64_t row_bytes(const mr_arch *arch) {
     return floats * sizeof(float) + MR_CEIL_DIV(MR_MAX(ffn, width), MR_GROUP) * sizeof(mr_activations);
 }
 
-static uint64_t working_bytes(const mr_arch *arch, mr_stage_limits limits, int threads) {
-    uint64_t vocabulary = (uint64_t)arch->vocab_size, rows = (uint64_t)limits.max_rows;
+uint64_t mr_footprint_working_bytes(const mr_arch *arch, mr_stage_limits limits, int threads, bool has_ends) {
+    uint64_t vocabulary = has_ends ? (uint64_t)arch->vocab_size : 0, rows = (uint64_t)limits.max_rows;
     uint64_t outputs =
         arch->pooling ? rows * (uint64_t)arch->width : (uint64_t)mr_stage_max_logits(limits) * vocabulary;
+    uint64_t score_rows = (uint64_t)MR_MAX(SCORE_ROWS, arch->n_heads / arch->n_kv_heads);
     uint64_t thread =
-        vocabulary * SAMPLER_TOKEN_BYTES + SCORE_ROWS * sizeof(float) * (uint64_t)limits.context_tokens;
+        vocabulary * SAMPLER_TOKEN_BYTES + score_rows * sizeof(float) * (uint64_t)limits.context_tokens;
     return PROGRAM_BYTES + vocabulary * TOKENIZER_TOKEN_BYTES + outputs * sizeof(float) +
            (uint64_t)threads * thread + rows * row_bytes(arch);
 }
@@ -46,7 +47,7 @@ bool mr_footprint_estimate(const mr_gguf *gguf, mr_arch *arch, const mr_engine_o
     *footprint = (mr_footprint){
         .limits = limits,
         .threads = threads,
-        .working_bytes = working_bytes(arch, limits, threads),
+        .working_bytes = mr_footprint_working_bytes(arch, limits, threads, true),
         .kv_token_bytes = mr_kv_token_bytes(arch, arch->n_layers, limits.kv_types),
         .least_kv_tokens = job_tokens,
         .most_kv_tokens = options->kv_tokens ? MR_ROUND_UP((uint64_t)options->kv_tokens, MR_PAGE_TOKENS)

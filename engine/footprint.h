@@ -18,3 +18,6 @@ typedef struct {
 /* Fails where the engine would refuse the options. As there, they may change `arch`'s pooling. */
 bool mr_footprint_estimate(const mr_gguf *gguf, mr_arch *arch, const mr_engine_options *options,
                            mr_footprint *footprint, mr_error *err);
+
+/* One stage's working_bytes. Without the model's ends, it has no tokenizer, logits or sampler. */
+uint64_t mr_footprint_working_bytes(const mr_arch *arch, mr_stage_limits limits, int threads, bool has_ends);

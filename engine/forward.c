@@ -49,7 +49,7 @@ static void add_row(float *restrict to, const float *restrict from, int n) {
     for (int i = 0; i < n; i++) to[i] += from[i];
 }
 
-static void embed(const mr_model_weights *weights, int32_t token, int position, float *out) {
+void mr_forward_embed(const mr_model_weights *weights, int32_t token, int position, float *out) {
     const int width = weights->arch.width;
     mr_matrix_column(&weights->embeddings.matrix, token, out);
     if (weights->arch.traits.scaled_input) {
@@ -66,8 +66,8 @@ static void start_row(void *context, int row, int thread) {
     const mr_model_weights *weights = pass->weights;
     const int position = pass->places[row].position;
     mr_rope_turns(&pass->rope, position, mr_row(pass->turns, row));
-    if (weights->first_layer == 0) {
-        embed(weights, pass->step->tokens[row], position, mr_row(pass->hidden, row));
+    if (!pass->in) {
+        mr_forward_embed(weights, pass->step->tokens[row], position, mr_row(pass->hidden, row));
     } else {
         memcpy(mr_row(pass->hidden, row), pass->in + (size_t)row * (size_t)weights->arch.width,
                hidden_bytes(pass));
@@ -191,7 +191,7 @@ static const float *run(mr_stage *stage, const mr_step *step, const float *in, m
     (void)err;
     forward *pass = (forward *)stage;
     const mr_model_weights *weights = pass->weights;
-    const bool is_last = mr_model_weights_are_last(weights);
+    const bool is_last = weights->has_output;
     pass->step = step;
     pass->in = in;
     pass->lap_ns = mr_clock_ns();
@@ -200,6 +200,7 @@ static const float *run(mr_stage *stage, const mr_step *step, const float *in, m
     for (pass->layer = 0; pass->layer < weights->n_layers; pass->layer++) {
         run_layer(pass, &weights->layers[pass->layer], is_last && pass->layer == weights->n_layers - 1);
     }
+    if (is_last && weights->n_layers == 0) keep_output_rows(pass);
     if (is_last && weights->arch.pooling) {
         mr_pool_run(pass->pool, pass->n_rows, norm_result_row, pass);
     } else if (is_last) {
@@ -227,7 +228,7 @@ static size_t padded(int n_columns) {
 
 static bool map_rows(forward *pass, mr_stage_limits limits, mr_error *err) {
     const mr_arch *arch = &pass->weights->arch;
-    const bool gives_logits = mr_model_weights_are_last(pass->weights) && !arch->pooling;
+    const bool gives_logits = pass->weights->has_output && !arch->pooling;
     const struct {
         mr_rows *rows;
         size_t stride;

@@ -20,5 +20,8 @@ typedef enum {
 mr_stage *mr_forward_create(const mr_model_weights *weights, const mr_kernels *kernels, mr_pool *pool,
                             mr_stage_limits limits, mr_error *err);
 
+/* One token's row, [width], as the first layer takes it. For weights that have the input. */
+void mr_forward_embed(const mr_model_weights *weights, int32_t token, int position, float *out);
+
 /* The time spent in each mr_op so far, for a stage that mr_forward_create made. */
 const int64_t *mr_forward_times_ns(const mr_stage *stage);

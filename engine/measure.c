@@ -37,7 +37,8 @@ static void count_step(const mr_runtime *runtime, const mr_step *step, mr_measur
 }
 
 static bool run_sequences(mr_runtime *runtime, mr_scheduler *scheduler, mr_measurement *out, mr_error *err) {
-    const int64_t *op_ns = mr_forward_times_ns(runtime->stage);
+    static const int64_t untimed[MR_OP_COUNT];
+    const int64_t *op_ns = runtime->weights ? mr_forward_times_ns(runtime->stage) : untimed;
     for (int op = 0; op < MR_OP_COUNT; op++) out->op_ns[op] = -op_ns[op];
     out->parallel_ns = -mr_pool_parallel_ns(runtime->pool);
     out->ns = -mr_clock_ns();
@@ -47,7 +48,7 @@ static bool run_sequences(mr_runtime *runtime, mr_scheduler *scheduler, mr_measu
         }
         const mr_plan *plan = mr_scheduler_take(scheduler);
         if (!runtime->stage->run(runtime->stage, &plan->step, NULL, err)) return false;
-        count_step(runtime, &plan->step, out);
+        if (runtime->weights) count_step(runtime, &plan->step, out);
         for (int i = 0; i < plan->step.n_spans; i++) {
             mr_sequence *sequence = plan->sequences[i];
             sequence->n_tokens += plan->step.spans[i].n_outputs;

@@ -18,7 +18,7 @@ typedef struct {
     double bytes;         /* of weights and KV that the steps had to read */
 } mr_measurement;
 
-/* The runtime's limits must hold the workload. */
+/* The runtime's limits must hold the workload. Where its stage keeps the weights, only `ns` is measured. */
 bool mr_measure_workload(mr_runtime *runtime, mr_workload workload, mr_measurement *out, mr_error *err);
 
 /* 8-bit multiply-adds a second, with every thread doing nothing else: the best of several tries. */

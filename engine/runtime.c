@@ -74,41 +74,58 @@ static bool read_model(mr_runtime *runtime, const mr_gguf *gguf, mr_arch *arch, 
                    mr_prompter_vocab_size(runtime->prompter), arch->vocab_size);
 }
 
-static bool load(mr_runtime *runtime, const mr_gguf *gguf, const mr_engine_options *options, mr_error *err) {
-    mr_arch arch;
-    if (!read_model(runtime, gguf, &arch, err)) return mr_fail_in(err, "%s", options->model_path);
+static bool configure(mr_runtime *runtime, const mr_gguf *gguf, const mr_engine_options *options,
+                      mr_error *err) {
+    mr_arch *arch = &runtime->arch;
+    if (!read_model(runtime, gguf, arch, err)) return mr_fail_in(err, "%s", options->model_path);
     if (!mr_prompter_configure(runtime->prompter, &options->chat, err)) return false;
-    if (!mr_runtime_settle(&arch, options, &runtime->limits, err)) return false;
-    runtime->arch = arch;
-    runtime->kv_token_bytes = mr_kv_token_bytes(&arch, arch.n_layers, options->kv_types);
-    runtime->weights = mr_model_weights_load(gguf, &arch, 0, arch.n_layers, runtime->pool, err);
-    if (!runtime->weights) return mr_fail_in(err, "%s", options->model_path);
-
-    int64_t kv_tokens = options->kv_tokens > 0 ? options->kv_tokens : default_kv_tokens(runtime);
-    runtime->limits.n_pages = (int)MR_CEIL_DIV(kv_tokens, MR_PAGE_TOKENS);
-    runtime->stage =
-        mr_forward_create(runtime->weights, runtime->kernels, runtime->pool, runtime->limits, err);
-
-    const uint64_t parts[] = {MR_ARITHMETIC_VERSION,
-                              mr_arch_hash(&arch),
-                              runtime->weights->hash,
-                              mr_prompter_hash(runtime->prompter),
-                              (uint64_t)runtime->limits.context_tokens,
-                              options->kv_types.keys,
-                              options->kv_types.values};
-    (void)snprintf(runtime->fingerprint, sizeof runtime->fingerprint, "%016" PRIx64,
-                   mr_hash(0, parts, sizeof parts));
-    return runtime->stage != NULL;
+    runtime->kv_token_bytes = mr_kv_token_bytes(arch, arch->n_layers, options->kv_types);
+    return mr_runtime_settle(arch, options, &runtime->limits, err);
 }
 
-mr_runtime *mr_runtime_create(const mr_engine_options *options, mr_error *err) {
+mr_runtime *mr_runtime_open(const mr_engine_options *options, mr_gguf **gguf, mr_error *err) {
     mr_runtime *runtime = mr_alloc(1, sizeof *runtime);
     runtime->speculates = !options->no_speculation;
     runtime->kernels = mr_kernels_pick(options->kernels, err);
     if (runtime->kernels)
         runtime->pool = mr_pool_create(or_default(options->threads, mr_host_cpu_count()), err);
-    mr_gguf *gguf = runtime->pool ? mr_gguf_open(options->model_path, err) : NULL;
-    bool ok = gguf && load(runtime, gguf, options, err);
+    *gguf = runtime->pool ? mr_gguf_open(options->model_path, err) : NULL;
+    if (*gguf && configure(runtime, *gguf, options, err)) return runtime;
+    mr_gguf_close(*gguf);
+    mr_runtime_destroy(runtime);
+    return NULL;
+}
+
+void mr_runtime_set_fingerprint(mr_runtime *runtime, uint64_t weights_hash) {
+    const uint64_t parts[] = {MR_ARITHMETIC_VERSION,
+                              mr_arch_hash(&runtime->arch),
+                              weights_hash,
+                              mr_prompter_hash(runtime->prompter),
+                              (uint64_t)runtime->limits.context_tokens,
+                              runtime->limits.kv_types.keys,
+                              runtime->limits.kv_types.values};
+    (void)snprintf(runtime->fingerprint, sizeof runtime->fingerprint, "%016" PRIx64,
+                   mr_hash(0, parts, sizeof parts));
+}
+
+static bool load(mr_runtime *runtime, const mr_gguf *gguf, const mr_engine_options *options, mr_error *err) {
+    const mr_arch *arch = &runtime->arch;
+    runtime->weights = mr_model_weights_load(gguf, arch, 0, arch->n_layers, runtime->pool, err);
+    if (!runtime->weights) return mr_fail_in(err, "%s", options->model_path);
+    mr_runtime_set_fingerprint(runtime, runtime->weights->hash);
+
+    int64_t kv_tokens = options->kv_tokens > 0 ? options->kv_tokens : default_kv_tokens(runtime);
+    runtime->limits.n_pages = (int)MR_CEIL_DIV(kv_tokens, MR_PAGE_TOKENS);
+    runtime->stage =
+        mr_forward_create(runtime->weights, runtime->kernels, runtime->pool, runtime->limits, err);
+    return runtime->stage != NULL;
+}
+
+mr_runtime *mr_runtime_create(const mr_engine_options *options, mr_error *err) {
+    mr_gguf *gguf = NULL;
+    mr_runtime *runtime = mr_runtime_open(options, &gguf, err);
+    if (!runtime) return NULL;
+    bool ok = load(runtime, gguf, options, err);
     mr_gguf_close(gguf);
     if (ok) return runtime;
     mr_runtime_destroy(runtime);

@@ -24,6 +24,12 @@ typedef struct {
 mr_runtime *mr_runtime_create(const mr_engine_options *options, mr_error *err);
 void mr_runtime_destroy(mr_runtime *runtime);
 
+/* For a caller that makes the stage itself: all but the weights, the stage, limits.n_pages and the
+ * fingerprint. With it comes the model's file, which the caller closes. */
+mr_runtime *mr_runtime_open(const mr_engine_options *options, mr_gguf **gguf, mr_error *err);
+/* From the sum of the hashes of shares that cover the model. */
+void mr_runtime_set_fingerprint(mr_runtime *runtime, uint64_t weights_hash);
+
 /* Gives each option its default, and checks them against the model. Only `arch`'s pooling may change. */
 bool mr_runtime_settle(mr_arch *arch, const mr_engine_options *options, mr_stage_limits *limits,
                        mr_error *err);

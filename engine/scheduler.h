@@ -6,7 +6,8 @@
  *
  * Up to limits.lookahead + 1 steps are in flight: planned, and not yet taken. Every stage runs them in order,
  * so a step may read pages that one before it writes, and reuse pages that one before it reads. A sequence
- * has no rows to plan while its logits are in flight, and they hold good even if it is preempted meanwhile. */
+ * has no rows to plan while its logits are in flight, and they hold good even if it is preempted meanwhile.
+ */
 #pragma once
 
 #include "engine/pages.h"

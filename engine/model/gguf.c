@@ -200,7 +200,7 @@ static bool place_tensors(mr_gguf *gguf, size_t header_bytes, mr_error *err) {
         tensor->offset += MR_ROUND_UP(header_bytes, (uint64_t)alignment);
         end = MR_MAX(end, tensor->offset + tensor->bytes);
     }
-    if (end <= gguf->parts->bytes) return true;
+    if (end <= gguf->parts->bytes || gguf->source) return true;
     return mr_fail(err, MR_BAD_INPUT,
                    "the file is cut off: it has %" PRIu64 " bytes, but its tensors need %" PRIu64
                    "; download it again",
@@ -254,6 +254,17 @@ mr_gguf *mr_gguf_open_part(const char *path, mr_error *err) {
     return NULL;
 }
 
+mr_gguf *mr_gguf_open_outline(mr_str outline, mr_gguf_source *source, void *context, mr_error *err) {
+    mr_gguf *gguf = mr_alloc(1, sizeof *gguf);
+    *gguf = (mr_gguf){mr_alloc(1, sizeof *gguf->parts), 1, .source = source, .source_context = context};
+    *gguf->parts = (mr_gguf_part){mr_strdup("the outline"), -1, outline.size};
+    mr_buf_add_str(&gguf->header, outline);
+    parser p = {.gguf = gguf, .err = err};
+    if (parse_preamble(&p) && parse_keys(&p) && parse_tensors(&p)) return gguf;
+    mr_gguf_close(gguf);
+    return NULL;
+}
+
 void mr_gguf_close(mr_gguf *gguf) {
     if (!gguf) return;
     for (int i = 0; i < gguf->n_parts; i++) {
@@ -295,5 +306,7 @@ bool mr_gguf_read(const mr_gguf *gguf, const mr_gguf_tensor *tensor, uint64_t of
         return mr_fail(err, MR_BAD_INPUT, "%s: tensor %s is smaller than the model needs", place.path,
                        tensor->name);
     }
+    if (gguf->source)
+        return gguf->source(gguf->source_context, (size_t)(tensor - gguf->tensors), offset, size, out, err);
     return mr_file_read_at(place.fd, place.path, place.offset + offset, size, out, err);
 }

@@ -26,6 +26,14 @@ typedef struct {
 mr_gguf *mr_gguf_open(const char *path, mr_error *err);
 void mr_gguf_close(mr_gguf *gguf);
 
+/* Copies part of the tensor at `index`, which lies inside it. Many threads may call it at once. */
+typedef bool mr_gguf_source(void *context, size_t index, uint64_t offset, size_t size, void *out,
+                            mr_error *err);
+
+/* A header alone, as mr_gguf_write_outline makes it, for tensors that are kept elsewhere. It is checked as a
+ * file's is, but nothing bounds the tensors' sizes. */
+mr_gguf *mr_gguf_open_outline(mr_str outline, mr_gguf_source *source, void *context, mr_error *err);
+
 bool mr_gguf_has(const mr_gguf *gguf, const char *key);
 
 /* These leave *value alone where the key is absent, and fail where it holds another kind of value.

@@ -72,6 +72,8 @@ struct mr_gguf {
     mr_gguf_tensor *tensors; /* in the file's order */
     mr_gguf_entry *index;    /* sorted by name */
     size_t n_tensors;
+    mr_gguf_source *source; /* for an outline, whose one part is no file */
+    void *source_context;
 };
 
 /* One file by itself, whether or not it is a part of a split model. */

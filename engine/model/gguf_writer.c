@@ -99,15 +99,19 @@ static int compare_places(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
+static void copy_key(mr_gguf_writer *writer, const mr_gguf *gguf, const mr_gguf_key *key) {
+    mr_buf_add(&writer->keys, gguf->header.data + key->start, key->end - key->start);
+    writer->n_keys++;
+}
+
 void mr_gguf_put_keys_of(mr_gguf_writer *writer, const mr_gguf *gguf, const char *const *dropped) {
     static const char *const layout[] = {"general.alignment", "split.", NULL};
     mr_gguf_key *keys = mr_alloc(gguf->n_keys, sizeof *keys);
     memcpy(keys, gguf->keys, gguf->n_keys * sizeof *keys);
     qsort(keys, gguf->n_keys, sizeof *keys, compare_places);
     for (const mr_gguf_key *key = keys; key < keys + gguf->n_keys; key++) {
-        if (starts_with_any(key->name, layout) || starts_with_any(key->name, dropped)) continue;
-        mr_buf_add(&writer->keys, gguf->header.data + key->start, key->end - key->start);
-        writer->n_keys++;
+        if (!starts_with_any(key->name, layout) && !starts_with_any(key->name, dropped))
+            copy_key(writer, gguf, key);
     }
     free(keys);
 }
@@ -140,21 +144,35 @@ static bool align(mr_gguf_writer *writer, mr_error *err) {
                   err);
 }
 
+void mr_gguf_writer_header(const mr_gguf_writer *writer, mr_buf *out) {
+    mr_buf_add_text(out, MR_GGUF_MAGIC);
+    add_u32(out, MR_GGUF_VERSION);
+    add_u64(out, writer->n_tensors);
+    add_u64(out, writer->n_keys);
+    mr_buf_add_str(out, mr_buf_str(&writer->keys));
+    mr_buf_add_str(out, mr_buf_str(&writer->shapes));
+}
+
+void mr_gguf_write_outline(const mr_gguf *gguf, const char *const *kept, mr_buf *out) {
+    mr_gguf_writer *writer = mr_gguf_writer_create();
+    for (const mr_gguf_key *key = gguf->keys; key < gguf->keys + gguf->n_keys; key++) {
+        if (starts_with_any(key->name, kept)) copy_key(writer, gguf, key);
+    }
+    for (const mr_gguf_tensor *tensor = gguf->tensors; tensor < gguf->tensors + gguf->n_tensors; tensor++)
+        mr_gguf_put_tensor(writer, tensor->name, tensor->type, tensor->columns, tensor->rows);
+    mr_gguf_writer_header(writer, out);
+    mr_gguf_writer_destroy(writer);
+}
+
 bool mr_gguf_writer_start(mr_gguf_writer *writer, const char *path, mr_error *err) {
     writer->file = mr_new_file_create(path, err);
     if (!writer->file) return false;
-    mr_buf preamble = {0};
-    mr_buf_add_text(&preamble, MR_GGUF_MAGIC);
-    add_u32(&preamble, MR_GGUF_VERSION);
-    add_u64(&preamble, writer->n_tensors);
-    add_u64(&preamble, writer->n_keys);
-    uint64_t header_bytes = preamble.size + writer->keys.size + writer->shapes.size;
-    uint64_t bytes = MR_ROUND_UP(header_bytes, MR_GGUF_ALIGNMENT) + writer->data_bytes;
+    mr_buf header = {0};
+    mr_gguf_writer_header(writer, &header);
+    uint64_t bytes = MR_ROUND_UP(header.size, MR_GGUF_ALIGNMENT) + writer->data_bytes;
     bool ok = mr_new_file_reserve(writer->file, bytes, err) &&
-              append(writer, preamble.data, preamble.size, err) &&
-              append(writer, writer->keys.data, writer->keys.size, err) &&
-              append(writer, writer->shapes.data, writer->shapes.size, err) && align(writer, err);
-    mr_buf_free(&preamble);
+              append(writer, header.data, header.size, err) && align(writer, err);
+    mr_buf_free(&header);
     return ok;
 }
 

@@ -32,6 +32,9 @@ void mr_gguf_put_keys_of(mr_gguf_writer *writer, const mr_gguf *gguf, const char
 void mr_gguf_put_tensor(mr_gguf_writer *writer, const char *name, mr_type type, int64_t columns,
                         int64_t rows);
 
+/* Appends the header as it stands, which `start` also writes. */
+void mr_gguf_writer_header(const mr_gguf_writer *writer, mr_buf *out);
+
 /* Fails at once if the disk has no room for the whole file. */
 bool mr_gguf_writer_start(mr_gguf_writer *writer, const char *path, mr_error *err);
 
@@ -40,3 +43,7 @@ bool mr_gguf_writer_write(mr_gguf_writer *writer, const void *bytes, size_t size
 
 /* Fails unless every tensor was written. */
 bool mr_gguf_writer_finish(mr_gguf_writer *writer, mr_error *err);
+
+/* Appends a header for mr_gguf_open_outline: the file's tensors in their order, and the keys that start with
+ * one of `kept`, which ends with NULL. */
+void mr_gguf_write_outline(const mr_gguf *gguf, const char *const *kept, mr_buf *out);

@@ -65,6 +65,10 @@ void mr_loader_add(mr_loader *loader, mr_part part) {
     loader->parts[loader->n_parts++] = part;
 }
 
+size_t mr_loader_memory_bytes(const mr_loader *loader) {
+    return loader->memory_bytes;
+}
+
 static bool read_rows(mr_loader *loader, int first_row, size_t size, uint8_t *rows) {
     const mr_part *part = loader->current;
     const mr_gguf_tensor *tensor = part->tensor;

@@ -30,6 +30,8 @@ void mr_loader_destroy(mr_loader *loader);
 
 /* The part lies inside its tensor, and only a matrix may be quantized. */
 void mr_loader_add(mr_loader *loader, mr_part part);
+/* What the parts so far will take. */
+size_t mr_loader_memory_bytes(const mr_loader *loader);
 
 /* Fills every part's target. Refuses values that are not finite. */
 bool mr_loader_run(mr_loader *loader, mr_pool *pool, mr_loaded *loaded, mr_error *err);

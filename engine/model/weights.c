@@ -13,7 +13,8 @@ typedef struct {
     mr_model_weights *weights;
     mr_loader *loader;
     bool *known; /* for each tensor of the file */
-    bool held;   /* by this run of layers: else the tensors at hand are only checked */
+    bool *used;  /* the same, or NULL */
+    bool held;   /* by this share: else the tensors at hand are only checked */
     mr_error *err;
 } survey;
 
@@ -52,7 +53,9 @@ static bool expect(const survey *s, tensor_name name, int rows, int columns, mr_
     }
     if (part.floats && mr_layout_of(tensor->type).bits)
         return mr_fail(s->err, MR_BAD_INPUT, "the tensor %s is quantized, but must be floats", tensor->name);
-    s->known[tensor - mr_gguf_tensor_at(s->gguf, 0)] = true;
+    const ptrdiff_t index = tensor - mr_gguf_tensor_at(s->gguf, 0);
+    s->known[index] = true;
+    if (s->held && s->used) s->used[index] = true;
     if (s->held) mr_loader_add(s->loader, part);
     return true;
 }
@@ -152,18 +155,18 @@ static bool expect_position_tables(survey *s) {
     const int width = weights->arch.width, n_positions = weights->arch.context_tokens;
     const module types = {NO_LAYER, "token_types"};
     const mr_gguf_tensor *type_table = weights->arch.traits.is_encoder ? find(s, types, "weight") : NULL;
-    s->held = weights->first_layer == 0;
+    s->held = weights->has_input;
     return expect(s, (tensor_name){"position_embd.weight"}, n_positions, width,
                   (mr_part){NULL, 0, n_positions, width, .floats = &weights->positions}) &&
            (!type_table || expect(s, name_of(types, "weight"), (int)MR_MAX(type_table->rows, 1), width,
                                   values(0, width, &weights->token_type)));
 }
 
-/* Every stage holds them, and the first hashes them. */
+/* Every stage holds them, and the one with the input hashes them. */
 static bool expect_divisors(survey *s, const char *name, const float **divisors) {
     const int n_pairs = s->weights->arch.rope.size / 2;
     mr_part part = values(0, n_pairs, divisors);
-    part.unhashed = s->weights->first_layer > 0;
+    part.unhashed = !s->weights->has_input;
     s->held = true;
     return expect(s, name_of((module){NO_LAYER, name}, "weight"), 1, n_pairs, part);
 }
@@ -182,7 +185,7 @@ static bool expect_positions(survey *s) {
 static bool expect_ends(survey *s, bool tied) {
     mr_model_weights *weights = s->weights;
     const mr_arch *arch = &weights->arch;
-    const bool first = weights->first_layer == 0, last = mr_model_weights_are_last(weights);
+    const bool first = weights->has_input, last = weights->has_output;
     const bool gives_logits = last && !arch->pooling;
     s->held = first || (gives_logits && tied);
     mr_part part = {NULL, 0, arch->vocab_size, arch->width, &weights->embeddings.matrix, .unhashed = !first};
@@ -213,28 +216,59 @@ static bool check_divisors(const float *divisors, int count, mr_error *err) {
     return true;
 }
 
-mr_model_weights *mr_model_weights_load(const mr_gguf *gguf, const mr_arch *arch, int first_layer,
-                                        int n_layers, mr_pool *pool, mr_error *err) {
+static survey start_survey(const mr_gguf *gguf, const mr_arch *arch, mr_share share, mr_error *err) {
     mr_model_weights *weights = mr_alloc(1, sizeof *weights);
-    *weights = (mr_model_weights){*arch, first_layer, n_layers,
-                                  .layers = mr_alloc((size_t)n_layers, sizeof(mr_layer))};
-    survey s = {gguf, weights, mr_loader_create(gguf), mr_alloc(mr_gguf_tensor_count(gguf), sizeof(bool)),
-                .err = err};
-    const bool tied = !mr_gguf_tensor_find(gguf, "output.weight");
+    *weights = (mr_model_weights){
+        *arch,           share.first_layer, share.n_layers,
+        share.has_input, share.has_output,  .layers = mr_alloc((size_t)share.n_layers, sizeof(mr_layer))};
+    return (survey){gguf, weights, mr_loader_create(gguf), mr_alloc(mr_gguf_tensor_count(gguf), sizeof(bool)),
+                    .err = err};
+}
+
+static bool is_tied(const mr_gguf *gguf) {
+    return !mr_gguf_tensor_find(gguf, "output.weight");
+}
+
+static bool expect_all(survey *s) {
+    return expect_ends(s, is_tied(s->gguf)) && expect_positions(s) && expect_layers(s) && check_all_known(s);
+}
+
+bool mr_model_weights_survey(const mr_gguf *gguf, const mr_arch *arch, mr_share share, bool *used,
+                             uint64_t *memory_bytes, mr_error *err) {
+    survey s = start_survey(gguf, arch, share, err);
+    s.used = used;
+    bool ok = expect_all(&s);
+    *memory_bytes = mr_loader_memory_bytes(s.loader);
+    free(s.known);
+    mr_loader_destroy(s.loader);
+    mr_model_weights_destroy(s.weights);
+    return ok;
+}
+
+mr_model_weights *mr_model_weights_load_share(const mr_gguf *gguf, const mr_arch *arch, mr_share share,
+                                              mr_pool *pool, mr_error *err) {
+    survey s = start_survey(gguf, arch, share, err);
+    mr_model_weights *weights = s.weights;
     mr_loaded loaded = {0};
-    bool ok = expect_ends(&s, tied) && expect_positions(&s) && expect_layers(&s) && check_all_known(&s) &&
-              mr_loader_run(s.loader, pool, &loaded, err) &&
+    bool ok = expect_all(&s) && mr_loader_run(s.loader, pool, &loaded, err) &&
               check_divisors(weights->rope_divisors, arch->rope.size / 2, err) &&
               check_divisors(weights->long_divisors, arch->rope.size / 2, err);
     weights->memory = loaded.memory;
     weights->memory_bytes = loaded.bytes;
     weights->hash = loaded.hash;
-    if (tied && !arch->pooling) weights->output = weights->embeddings;
+    if (is_tied(gguf) && !arch->pooling) weights->output = weights->embeddings;
     free(s.known);
     mr_loader_destroy(s.loader);
     if (ok) return weights;
     mr_model_weights_destroy(weights);
     return NULL;
+}
+
+mr_model_weights *mr_model_weights_load(const mr_gguf *gguf, const mr_arch *arch, int first_layer,
+                                        int n_layers, mr_pool *pool, mr_error *err) {
+    const mr_share share = {first_layer, n_layers, first_layer == 0,
+                            first_layer + n_layers == arch->n_layers};
+    return mr_model_weights_load_share(gguf, arch, share, pool, err);
 }
 
 void mr_model_weights_destroy(mr_model_weights *weights) {
