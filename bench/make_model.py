@@ -31,6 +31,7 @@ class Shape(NamedTuple):
 
 SHAPES = {
     "tiny": Shape("llama", 4, 256, 512, 4, 2, 20000, False),
+    "smollm2-135m": Shape("llama", 30, 576, 1536, 9, 3, 49152, True),
     "qwen2.5-0.5b": Shape("qwen2", 24, 896, 4864, 14, 2, 151936, True),
     "llama-3.2-1b": Shape("llama", 16, 2048, 8192, 32, 8, 128256, True),
     "llama-3.2-3b": Shape("llama", 28, 3072, 8192, 24, 8, 128256, True),

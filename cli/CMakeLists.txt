@@ -5,7 +5,7 @@ target_link_libraries(mr_flags PUBLIC mr_base)
 # libmillrace takes its settings through these too, and knows nothing of Kafka.
 set(engine_flags engine_flags.c model_flags.c)
 add_library(mr_engine_flags STATIC ${engine_flags})
-target_link_libraries(mr_engine_flags PUBLIC mr_flags mr_engine)
+target_link_libraries(mr_engine_flags PUBLIC mr_flags mr_rpc)
 
 add_executable(millrace)
 mr_sources(millrace EXCEPT ${flags} ${engine_flags})

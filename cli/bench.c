@@ -144,6 +144,7 @@ static bool run_test(const bench *run, mr_workload test, mr_error *err) {
     mr_json_set(row, "avg_ts", mr_json_figure(sum / n));
     mr_json_set(row, "stddev_ts",
                 mr_json_figure(n > 1 ? sqrt(fmax(sum_of_squares - sum * sum / n, 0) / (n - 1)) : 0));
+    if (run->model->rpc.peers) return true; /* the rest is of one machine */
     mr_json_set(row, "int8_peak_gmacs", mr_json_figure(run->int8_peak / 1e9));
     set_percent(row, "int8_pct", one.multiply_adds / seconds, run->int8_peak);
     mr_json_set(row, "bandwidth_gbs", mr_json_figure(run->bandwidth / 1e9));
@@ -182,6 +183,8 @@ static bool run_plan(bench *run, const bench_plan *plan, mr_error *err) {
     }
     if (options.context_tokens == 0)
         return mr_fail(err, MR_BAD_USAGE, "there is no test to run: give -p, -n or -pg");
+    if (run->flags->by_operation && run->model->rpc.peers)
+        return mr_fail(err, MR_BAD_USAGE, "--by-operation times one machine: leave it out, or --rpc");
     for (size_t i = 0; i < plan->threads.count * plan->batch_rows.count; i++) {
         options.threads = plan->threads.items[i / plan->batch_rows.count];
         options.batch_rows = plan->batch_rows.items[i % plan->batch_rows.count];
@@ -194,7 +197,8 @@ static bool run_plan(bench *run, const bench_plan *plan, mr_error *err) {
 static int run(int argc, char **argv) {
     mr_model_flags model = {0};
     bench_flags flags = {"512", "128", "1", "0", "512", .repetitions = 5};
-    mr_flag_group groups[] = {mr_model_flag_group(&model), {"Tests", flag_table, &flags}};
+    mr_flag_group groups[] = {
+        mr_model_flag_group(&model), {"Tests", flag_table, &flags}, mr_rpc_flag_group(&model.rpc)};
     int status = MR_EXIT_OK;
     if (mr_flags_parse(&mr_command_bench, argc, argv, groups, MR_COUNT(groups), NULL, &status)) {
         mr_error err;

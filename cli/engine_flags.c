@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/chat_flags.h"
+#include "rpc/shards.h"
 
 #define OPTION(field) offsetof(mr_engine_options, field)
 
@@ -15,8 +16,8 @@ mr_flag_group mr_engine_flag_group(mr_engine_options *options) {
         {"ctx-size", "c", MR_FLAG_INT, OPTION(context_tokens), "N",
          "the most tokens in one job, prompt and answer (default, or 0: the model's, up to 8192)", 0,
          MR_MAX_CONTEXT_TOKENS},
-        {"parallel", "np", MR_FLAG_INT, OPTION(parallel), "N", "jobs computed together (default: 64)", 1,
-         MR_MAX_PARALLEL},
+        {"parallel", "np", MR_FLAG_INT, OPTION(parallel), "N",
+         "jobs computed together (default: 64; with --rpc, 64 for each step in flight)", 1, MR_MAX_PARALLEL},
         {"batch-size", "b", MR_FLAG_INT, OPTION(batch_rows), "N", "tokens in one step (default: 512)", 1,
          MR_MAX_BATCH_ROWS},
         {"kv-tokens", NULL, MR_FLAG_INT, OPTION(kv_tokens), "N",
@@ -36,14 +37,35 @@ mr_flag_group mr_engine_flag_group(mr_engine_options *options) {
     return (mr_flag_group){"Engine", flags, options};
 }
 
+#define RPC(field) offsetof(mr_rpc_options, field)
+
+mr_flag_group mr_rpc_flag_group(mr_rpc_options *options) {
+    static const mr_flag flags[] = {
+        {"rpc", NULL, MR_FLAG_TEXT, RPC(peers), "HOST:PORT,...",
+         "machines that run `millrace peer`, to share the model's layers with", 0, 0},
+        {"tensor-split", "ts", MR_FLAG_TEXT, RPC(tensor_split), "N,...",
+         "portions of the layers: each peer's, then this machine's (default: by memory and speed)", 0, 0},
+        MR_LINK_FLAGS(RPC(key_file), RPC(timeout_s)),
+        {"rpc-patience", NULL, MR_FLAG_INT, RPC(patience_s), "SECONDS",
+         "how long to wait for a lost peer that the model does not fit without (default: 120)", 1, 86400},
+        {0},
+    };
+    return (mr_flag_group){"Peers", flags, options};
+}
+
 mr_runtime *mr_cli_load_runtime(const mr_model_flags *flags, const mr_engine_options *options,
                                 mr_error *err) {
+    if (flags->rpc.tensor_split && !flags->rpc.peers) {
+        mr_error_set(err, MR_BAD_USAGE, "--tensor-split shares layers among peers: name them with --rpc");
+        return NULL;
+    }
     char *path = mr_model_flags_resolve(flags, err);
     if (!path) return NULL;
     mr_engine_options with_path = *options;
     with_path.model_path = path;
     int64_t start_ms = mr_clock_ms();
-    mr_runtime *runtime = mr_runtime_create(&with_path, err);
+    mr_runtime *runtime = flags->rpc.peers ? mr_shards_runtime_create(&with_path, &flags->rpc, err)
+                                           : mr_runtime_create(&with_path, err);
     if (runtime) {
         mr_log(MR_LOG_INFO, "loaded %s in %.2f s: %s kernels, %d threads, fingerprint %s", path,
                (double)(mr_clock_ms() - start_ms) / 1000, runtime->kernels->name, mr_pool_size(runtime->pool),

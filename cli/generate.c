@@ -129,8 +129,10 @@ static int run(int argc, char **argv) {
     mr_engine_options options = {0};
     generate_flags flags = {.request = mr_request_default()};
     flags.request.seed = NO_SEED;
-    mr_flag_group groups[] = {
-        mr_model_flag_group(&model), {"Generation", flag_table, &flags}, mr_engine_flag_group(&options)};
+    mr_flag_group groups[] = {mr_model_flag_group(&model),
+                              {"Generation", flag_table, &flags},
+                              mr_engine_flag_group(&options),
+                              mr_rpc_flag_group(&model.rpc)};
     int status = MR_EXIT_OK;
     if (mr_flags_parse(&mr_command_generate, argc, argv, groups, MR_COUNT(groups), NULL, &status)) {
         mr_error err;

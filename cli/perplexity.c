@@ -100,7 +100,8 @@ static int run(int argc, char **argv) {
     perplexity_flags flags = {.max_chunks = INT32_MAX,
                               .skip = -1,
                               .engine = {.context_tokens = DEFAULT_CHUNK_TOKENS, .batch_rows = STEP_ROWS}};
-    mr_flag_group groups[] = {mr_model_flag_group(&model), {"Text", flag_table, &flags}};
+    mr_flag_group groups[] = {
+        mr_model_flag_group(&model), {"Text", flag_table, &flags}, mr_rpc_flag_group(&model.rpc)};
     int status = MR_EXIT_OK;
     if (!mr_flags_parse(&mr_command_perplexity, argc, argv, groups, MR_COUNT(groups), NULL, &status))
         return status;

@@ -72,6 +72,7 @@ static bool serve(work_flags *flags, mr_cluster *cluster, mr_engine *engine, mr_
                mr_engine_threads(engine), mr_engine_kernels(engine));
         int drain_ms = 1000 * flags->drain_timeout_s;
         ok = mr_service_run(service, stop, drain_ms - MR_MIN(CLOSING_MS, drain_ms / 2), err);
+        if (!ok) mr_log(MR_LOG_WARNING, "the worker cannot go on, and leaves its partitions to the group");
         mr_outbox_totals totals = mr_worker_get_totals(mr_service_worker(service)).committed;
         mr_log(MR_LOG_INFO, "answered %" PRId64 " jobs, of which %" PRId64 " failed", totals.jobs,
                totals.failed_jobs);
@@ -126,7 +127,8 @@ static int run(int argc, char **argv) {
     mr_crash crash = mr_restart_begin(argc, argv);
     mr_flag_group groups[] = {{"Worker", own_flags, &flags},       mr_policy_flag_group(&flags.policy),
                               mr_model_flag_group(&flags.model),   mr_engine_flag_group(&flags.engine),
-                              mr_cluster_flag_group(&flags.queue), mr_writing_flag_group(&flags.queue)};
+                              mr_rpc_flag_group(&flags.model.rpc), mr_cluster_flag_group(&flags.queue),
+                              mr_writing_flag_group(&flags.queue)};
     int status = MR_EXIT_OK;
     mr_error err;
     if (mr_flags_parse(&mr_command_work, argc, argv, groups, MR_COUNT(groups), NULL, &status)) {

@@ -20,6 +20,16 @@ void mr_job_metric_encode(mr_codec *codec, const mr_job_metric *metric, mr_buf *
     mr_record_write(codec, MR_RECORD_METRIC, fields, out);
 }
 
+static json_t *list_stages(const mr_stage_metric *stages, int count) {
+    json_t *list = mr_json_made(json_array());
+    for (const mr_stage_metric *stage = stages; stage < stages + count; stage++) {
+        mr_json_append(list,
+                       json_pack("{s:o, s:i, s:o}", "name", mr_json_utf8(mr_str_of(stage->name)), "layers",
+                                 stage->layers, "busy_share", mr_json_figure(stage->busy_share)));
+    }
+    return list;
+}
+
 void mr_worker_metric_encode(mr_codec *codec, const mr_worker_metric *metric, mr_buf *out) {
     json_t *fields = start_metric("worker", metric->timestamp_ms, metric->worker);
     mr_json_set(fields, "interval_ms", mr_json_figure(metric->interval_ms));
@@ -32,6 +42,7 @@ void mr_worker_metric_encode(mr_codec *codec, const mr_worker_metric *metric, mr
     mr_json_set(fields, "kernels", mr_json_utf8(mr_str_of(metric->kernels)));
     mr_json_set(fields, "threads", json_integer(metric->threads));
     mr_json_set(fields, "fingerprint", mr_json_utf8(mr_str_of(metric->fingerprint)));
+    if (metric->n_stages) mr_json_set(fields, "stages", list_stages(metric->stages, metric->n_stages));
     mr_record_write(codec, MR_RECORD_METRIC, fields, out);
 }
 

@@ -13,6 +13,12 @@ typedef struct {
     const mr_completion *completion;
 } mr_job_metric;
 
+typedef struct {
+    const char *name;
+    int layers;
+    double busy_share;
+} mr_stage_metric;
+
 /* One worker, over the interval that ends at the timestamp. */
 typedef struct {
     const char *worker;
@@ -25,6 +31,8 @@ typedef struct {
     const char *kernels;
     int threads;
     const char *fingerprint;
+    const mr_stage_metric *stages; /* none without peers */
+    int n_stages;
 } mr_worker_metric;
 
 void mr_job_metric_encode(mr_codec *codec, const mr_job_metric *metric, mr_buf *out);

@@ -18,13 +18,14 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "engine/model": {"base", "kernels"},
     "engine/text": {"base"},
     "engine": ENGINE,
+    "rpc": ENGINE,
     "schemas": {"base", "engine/request.h", "engine/text/message.h"},
     "consumer": {"base"},
     "producer": {"base"},
     "worker": ENGINE | QUEUE,
-    "cli": ENGINE | QUEUE | {"worker"},
+    "cli": ENGINE | QUEUE | {"rpc", "worker"},
     "lib": ENGINE | {"schemas", "cli/engine_flags.h", "cli/flag_value.h", "cli/policy_flags.h"},
-    "tests": ENGINE | QUEUE | {"worker", "cli", "lib"},
+    "tests": ENGINE | QUEUE | {"rpc", "worker", "cli", "lib"},
 }
 
 # The engine knows nothing of the queue, and so neither does what it includes.

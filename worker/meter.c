@@ -22,6 +22,19 @@ static double ratio(int64_t count, int64_t per) {
     return (double)count / (double)MR_MAX(per, 1);
 }
 
+/* A step counts when it ends, so a long one could make more than the whole interval. */
+static int measure_stages(mr_meter *meter, int64_t interval_ms) {
+    const mr_engine_port *engine = &meter->ports->engine;
+    mr_stage_load loads[MR_MAX_STAGES];
+    const int count = engine->loads ? engine->loads(engine->self, loads) : 0;
+    for (int i = 0; i < count; i++) {
+        const double share = ratio(loads[i].busy_ns - meter->loads[i].busy_ns, 1000000 * interval_ms);
+        meter->loads[i] = loads[i];
+        meter->stages[i] = (mr_stage_metric){meter->loads[i].name, loads[i].n_layers, MR_MIN(share, 1)};
+    }
+    return count;
+}
+
 /* Ends the interval, and starts the next. False if nothing happened in it. */
 static bool end_interval(mr_meter *meter, int64_t jobs, mr_worker_metric *metric) {
     const mr_worker_ports *ports = meter->ports;
@@ -41,6 +54,8 @@ static bool end_interval(mr_meter *meter, int64_t jobs, mr_worker_metric *metric
         .kernels = ports->engine.kernels,
         .threads = ports->engine.threads,
         .fingerprint = ports->engine.fingerprint,
+        .stages = meter->stages,
+        .n_stages = measure_stages(meter, interval_ms),
     };
     meter->start_ms += interval_ms;
     meter->jobs = jobs;
@@ -54,10 +69,16 @@ static void write_metric(const mr_worker_options *options, const mr_worker_metri
     mr_worker_metric_encode(options->codec, metric, &value);
     mr_notes_add(notes, options->topics.name[MR_TOPIC_METRICS], MR_ANY_PARTITION, &key, &value);
     if (!options->logs_metrics) return;
+    mr_buf busy = {0};
+    for (int i = 0; i < metric->n_stages; i++) {
+        mr_buf_printf(&busy, "%s %s %.0f%%", i ? "," : "; busy:", metric->stages[i].name,
+                      100 * metric->stages[i].busy_share);
+    }
     mr_log(MR_LOG_INFO,
-           "%" PRId64 " jobs in %.1f s: %.0f prompt and %.0f generated tokens/s, %.1f jobs a step",
+           "%" PRId64 " jobs in %.1f s: %.0f prompt and %.0f generated tokens/s, %.1f jobs a step%s",
            metric->jobs, metric->interval_ms / 1000, metric->prompt_tokens_per_second,
-           metric->generated_tokens_per_second, metric->mean_batch_size);
+           metric->generated_tokens_per_second, metric->mean_batch_size, mr_buf_str(&busy).data);
+    mr_buf_free(&busy);
 }
 
 /* NULL says that the worker has left. */

@@ -2,6 +2,7 @@
  * batches topic, busy or idle. Each gets one try, since a second might write it twice. */
 #pragma once
 
+#include "schemas/metric.h"
 #include "worker/notes.h"
 #include "worker/worker.h"
 
@@ -12,6 +13,8 @@ typedef struct {
     int64_t start_ms;
     int64_t jobs;
     mr_engine_stats engine;
+    mr_stage_load loads[MR_MAX_STAGES];
+    mr_stage_metric stages[MR_MAX_STAGES]; /* of the interval before */
     int64_t presence_due_ms;
     size_t partitions; /* in the last presence */
     bool is_present;

@@ -26,6 +26,7 @@ typedef struct {
     const char *fingerprint, *kernels;
     int threads;
     void *self;
+    int (*loads)(void *self, mr_stage_load loads[MR_MAX_STAGES]); /* may be NULL */
 } mr_engine_port;
 
 typedef enum {

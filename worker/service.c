@@ -57,6 +57,10 @@ static mr_engine_stats get_stats(void *engine) {
     return mr_engine_get_stats(engine);
 }
 
+static int get_loads(void *engine, mr_stage_load loads[MR_MAX_STAGES]) {
+    return mr_engine_get_loads(engine, loads);
+}
+
 /* A record that a topic refuses costs a transaction, so its limit is asked for, where that is allowed. */
 static size_t find_record_limit(const mr_service *service, const mr_cluster *cluster, mr_topic topic) {
     size_t limit = mr_producer_max_record_bytes(service->producer);
@@ -76,7 +80,7 @@ static mr_worker_ports make_ports(mr_service *service, const mr_cluster *cluster
         .producer = {.prepare = prepare, .commit = commit, .self = service},
         .engine = {submit, cancel, poll_engine, get_stats, mr_engine_capacity(engine),
                    mr_engine_fingerprint(engine), mr_engine_kernels(engine), mr_engine_threads(engine),
-                   engine},
+                   engine, get_loads},
         .clock = {mr_clock_ms, mr_clock_unix_ms},
     };
     for (int i = 0; i < MR_N_TOPICS; i++) {

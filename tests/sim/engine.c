@@ -51,7 +51,8 @@ static mr_engine_stats get_stats(void *self) {
 }
 
 mr_engine_port sim_engine_port(sim_node *node) {
-    return (mr_engine_port){submit, cancel, poll_engine, get_stats, sim.capacity, "print", "scalar", 1, node};
+    return (mr_engine_port){submit,  cancel,   poll_engine, get_stats,   sim.capacity,
+                            "print", "scalar", 1,           .self = node};
 }
 
 void sim_compute(sim_node *node, int percent) {

@@ -32,10 +32,9 @@ static hashes run_with_kv(cutting cut, mr_kv_types kv_types, float last[N_TOKENS
     for (int first = 0; first < TOY_LAYERS; first += cut.layers_per_stage, n_stages++) {
         weights[n_stages] = mr_model_weights_load(
             gguf, &arch, first, MR_MIN(cut.layers_per_stage, TOY_LAYERS - first), pool, &err);
-        stages[n_stages] =
-            mr_forward_create(weights[n_stages], cut.kernels, pool,
-                              (mr_stage_limits){cut.chunk, cut.chunk, TOY_CONTEXT, N_PAGES, kv_types, 0},
-                              &err);
+        stages[n_stages] = mr_forward_create(
+            weights[n_stages], cut.kernels, pool,
+            (mr_stage_limits){cut.chunk, cut.chunk, TOY_CONTEXT, N_PAGES, kv_types, 0}, &err);
         result.weights += weights[n_stages]->hash;
     }
 

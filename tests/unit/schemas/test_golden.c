@@ -102,8 +102,9 @@ static void metrics_match(void **state) {
     (void)state;
     mr_completion answered = answer();
     const mr_job_metric job = {"w1", 1700000000000, MR_STR("r17"), source, &answered};
-    const mr_worker_metric worker = {"w1",      1700000000000, 5000.5, 70,     854.25, 42,
-                                     100.0 / 3, 640,           8192,   "avx2", 2,      "f00d"};
+    const mr_stage_metric stages[] = {{"a:50052", 14, 0.975}, {"worker", 10, 0.5}};
+    const mr_worker_metric worker = {"w1", 1700000000000, 5000.5, 70, 854.25, 42,     100.0 / 3,
+                                     640,  8192,          "avx2", 2,  "f00d", stages, 2};
     for (int format = 0; format < N_FORMATS; format++) {
         mr_buf out = {0};
         mr_job_metric_encode(codecs[format], &job, &out);
