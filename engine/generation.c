@@ -162,7 +162,7 @@ static void append(mr_generation *generation, const mr_prompter *prompter, mr_sa
     completion->completion_tokens++;
     if (completion->logprobs) {
         completion->logprobs[completion->n_logprobs++] =
-            (mr_logprob){sample.token, sample.logprob, mr_str_copy(bytes)};
+            (mr_logprob){sample.token, sample.logprob, .bytes = mr_str_copy(bytes)};
     }
     if (!mr_transcript_add_token(&generation->transcript, sample.token, bytes)) {
         finish(generation, MR_FINISH_STOP);

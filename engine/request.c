@@ -1,11 +1,19 @@
 #include "engine/request.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/utf8.h"
 
 mr_request mr_request_default(void) {
     return (mr_request){.max_tokens = MR_DEFAULT_MAX_TOKENS,
-                        .sampling = {.top_p = 1, .repetition_penalty = 1}};
+                        .sampling = {.top_p = 1, .repetition_penalty = 1},
+                        .n_samples = 1};
+}
+
+static void free_strings(mr_str *strings, size_t count) {
+    for (size_t i = 0; i < count; i++) mr_str_free(&strings[i]);
+    free(strings);
 }
 
 void mr_request_free(mr_request *request) {
@@ -18,8 +26,10 @@ void mr_request_free(mr_request *request) {
         mr_str_free(&request->messages[i].content);
     }
     free(request->messages);
-    for (size_t i = 0; i < request->n_stops; i++) mr_str_free(&request->stops[i]);
-    free(request->stops);
+    free_strings(request->stops, request->n_stops);
+    free_strings(request->choices, request->n_choices);
+    mr_str_free(&request->json_schema);
+    free(request->biases);
     *request = mr_request_default();
 }
 
@@ -60,11 +70,49 @@ static bool check_kind(const mr_request *request, mr_error *err) {
     if (request->template_kwargs.data && !request->n_messages) {
         return mr_fail(err, MR_BAD_JOB, "chat_template_kwargs serves only a job with messages: remove it");
     }
-    if (request->input.data && (request->logprobs || request->n_stops)) {
-        return mr_fail(err, MR_BAD_JOB, "a job with input generates no text: remove %s",
-                       request->logprobs ? "logprobs" : "stop");
-    }
     return true;
+}
+
+/* Each of these names a field that the request has, or is NULL. */
+static const char *field_of_free_text(const mr_request *request) {
+    if (request->n_stops) return "stop";
+    return request->ignore_eos ? "ignore_eos" : NULL;
+}
+
+static const char *field_of_drawn_tokens(const mr_request *request) {
+    if (request->json_schema.data) return "response_format";
+    if (request->logprobs) return "logprobs";
+    if (request->n_biases) return "logit_bias";
+    if (request->n_samples > 1) return "n";
+    return request->n_stops ? "stop" : NULL;
+}
+
+static const char *field_of_answer(const mr_request *request) {
+    return request->n_choices ? "choices" : field_of_drawn_tokens(request);
+}
+
+static bool refuse(const char *field, const char *reason, mr_error *err) {
+    return !field || mr_fail(err, MR_BAD_JOB, "%s: remove %s", reason, field);
+}
+
+static bool check_combination(const mr_request *request, mr_error *err) {
+    if (request->top_logprobs && !request->logprobs && !request->prompt_logprobs) {
+        return mr_fail(err, MR_BAD_JOB,
+                       "top_logprobs adds to logprobs or prompt_logprobs: set one of them to true");
+    }
+    if (request->input.data) {
+        return refuse(request->prompt_logprobs ? "prompt_logprobs" : field_of_answer(request),
+                      "a job with input generates no text", err);
+    }
+    if (request->max_tokens == 0)
+        return refuse(field_of_answer(request), "a job whose max_tokens is 0 generates no text", err);
+    if (request->n_choices) {
+        return refuse(request->ignore_eos ? "ignore_eos" : field_of_drawn_tokens(request),
+                      "a job with choices has its labels scored, not generated", err);
+    }
+    return !request->json_schema.data ||
+           refuse(field_of_free_text(request), "with response_format, an answer ends where its JSON does",
+                  err);
 }
 
 static bool check_texts(const mr_request *request, mr_error *err) {
@@ -83,28 +131,63 @@ static bool check_texts(const mr_request *request, mr_error *err) {
            check_text("chat_template_kwargs", request->template_kwargs, err);
 }
 
-static bool check_stops(const mr_request *request, mr_error *err) {
-    if (request->n_stops > MR_MAX_STOPS) {
-        return mr_fail(err, MR_BAD_JOB, "stop has %zu strings, but the limit is %d", request->n_stops,
-                       MR_MAX_STOPS);
-    }
-    for (size_t i = 0; i < request->n_stops; i++) {
-        size_t size = request->stops[i].size;
-        if (size == 0 || size > MR_MAX_STOP_BYTES) {
-            return mr_fail(err, MR_BAD_JOB, "stop[%zu] has %zu bytes, but must have from 1 to %d", i, size,
-                           MR_MAX_STOP_BYTES);
+static bool check_strings(const char *field, const mr_str *strings, size_t count, size_t max_count,
+                          size_t max_bytes, mr_error *err) {
+    if (count > max_count)
+        return mr_fail(err, MR_BAD_JOB, "%s has %zu strings, but the limit is %zu", field, count, max_count);
+    for (size_t i = 0; i < count; i++) {
+        if (strings[i].size == 0 || strings[i].size > max_bytes) {
+            return mr_fail(err, MR_BAD_JOB, "%s[%zu] has %zu bytes, but must have from 1 to %zu", field, i,
+                           strings[i].size, max_bytes);
         }
-        if (!check_text("stop", request->stops[i], err)) return false;
+        if (!check_text(field, strings[i], err)) return false;
     }
     return true;
 }
 
-bool mr_request_check(const mr_request *request, mr_error *err) {
-    if (request->max_tokens < 1) {
-        return mr_fail(err, MR_BAD_JOB, "max_tokens is %d, but must be 1 or more", request->max_tokens);
+/* Each becomes a key of the result's scores. */
+static bool check_choices(const mr_str *choices, size_t count, mr_error *err) {
+    if (!check_strings("choices", choices, count, MR_MAX_CHOICES, MR_MAX_CHOICE_BYTES, err)) return false;
+    for (size_t i = 0; i < count; i++) {
+        if (memchr(choices[i].data, '\0', choices[i].size))
+            return mr_fail(err, MR_BAD_JOB, "choices[%zu] has a NUL in it: remove it", i);
+        for (size_t j = 0; j < i; j++) {
+            if (!mr_str_equal(choices[i], choices[j])) continue;
+            return mr_fail(err, MR_BAD_JOB, "choices has \"%.*s\" twice: give each label once",
+                           (int)choices[i].size, choices[i].data);
+        }
     }
-    return check_kind(request, err) && check_texts(request, err) && check_sampling(&request->sampling, err) &&
-           check_stops(request, err);
+    return true;
+}
+
+static bool check_biases(const mr_bias *biases, size_t count, mr_error *err) {
+    if (count > MR_MAX_LOGIT_BIASES) {
+        return mr_fail(err, MR_BAD_JOB, "logit_bias has %zu tokens, but the limit is %d", count,
+                       MR_MAX_LOGIT_BIASES);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!check_range("its bias", biases[i].bias, -100, 100, err))
+            return mr_fail_in(err, "logit_bias: token %d", biases[i].token);
+    }
+    return true;
+}
+
+static bool check_count(const char *field, int32_t value, int low, int high, mr_error *err) {
+    if (value >= low && value <= high) return true;
+    return mr_fail(err, MR_BAD_JOB, "%s is %d, but must be from %d to %d", field, value, low, high);
+}
+
+bool mr_request_check(const mr_request *request, mr_error *err) {
+    if (request->max_tokens < (request->prompt_logprobs ? 0 : 1)) {
+        return mr_fail(err, MR_BAD_JOB, "max_tokens is %d, but must be 1 or more, or 0 with prompt_logprobs",
+                       request->max_tokens);
+    }
+    return check_kind(request, err) && check_count("n", request->n_samples, 1, MR_MAX_SAMPLES, err) &&
+           check_count("top_logprobs", request->top_logprobs, 0, MR_MAX_TOP_LOGPROBS, err) &&
+           check_combination(request, err) && check_texts(request, err) &&
+           check_sampling(&request->sampling, err) && check_biases(request->biases, request->n_biases, err) &&
+           check_strings("stop", request->stops, request->n_stops, MR_MAX_STOPS, MR_MAX_STOP_BYTES, err) &&
+           check_choices(request->choices, request->n_choices, err);
 }
 
 const char *mr_finish_name(mr_finish finish) {
@@ -112,11 +195,23 @@ const char *mr_finish_name(mr_finish finish) {
     return names[finish];
 }
 
+void mr_logprobs_free(mr_logprob *logprobs, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        mr_str_free(&logprobs[i].bytes);
+        mr_logprobs_free(logprobs[i].top, logprobs[i].n_top);
+    }
+    free(logprobs);
+}
+
 void mr_completion_free(mr_completion *completion) {
     mr_str_free(&completion->text);
     mr_str_free(&completion->reasoning);
     free(completion->embedding);
-    for (size_t i = 0; i < completion->n_logprobs; i++) mr_str_free(&completion->logprobs[i].bytes);
-    free(completion->logprobs);
+    mr_logprobs_free(completion->logprobs, completion->n_logprobs);
+    mr_logprobs_free(completion->prompt_logprobs, completion->n_prompt_logprobs);
+    for (size_t i = 0; i < completion->n_scores; i++) mr_str_free(&completion->scores[i].label);
+    free(completion->scores);
+    for (size_t i = 0; i < completion->n_samples; i++) mr_completion_free(&completion->samples[i]);
+    free(completion->samples);
     *completion = (mr_completion){0};
 }

@@ -104,6 +104,17 @@ bool mr_fields_check_names(json_t *record, const char *const *names, mr_error *e
     return true;
 }
 
+/* OpenAI's clients and Avro's records write null for each field that they do not use. */
+bool mr_fields_check_inner_names(json_t *object, const char *const *names, mr_error *err) {
+    const char *name = NULL;
+    json_t *value = NULL;
+    void *next = NULL;
+    json_object_foreach_safe(object, next, name, value) {
+        if (json_is_null(value)) json_object_del(object, name);
+    }
+    return mr_fields_check_names(object, names, err);
+}
+
 bool mr_fields_check_version(const json_t *record, mr_error *err) {
     int64_t version = JSON_VERSION;
     if (!mr_field_int64(record, "version", &version, err)) return false;

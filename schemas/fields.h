@@ -23,6 +23,8 @@ bool mr_field_float(const json_t *record, const char *name, float *out, mr_error
 
 /* Refuses any other field, naming the nearest of these, or all if none is near. The list ends with NULL. */
 bool mr_fields_check_names(json_t *record, const char *const *names, mr_error *err);
+/* The same for an object inside a field. Its members that are null are removed first. */
+bool mr_fields_check_inner_names(json_t *object, const char *const *names, mr_error *err);
 
 /* A JSON record with no `version` is version 1, the only one so far. This refuses any other. */
 bool mr_fields_check_version(const json_t *record, mr_error *err);

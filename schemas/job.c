@@ -8,9 +8,11 @@
 #include "base/timestamp.h"
 #include "base/utf8.h"
 #include "schemas/fields.h"
+#include "schemas/logit_bias.h"
 #include "schemas/messages.h"
 #include "schemas/metadata.h"
 #include "schemas/record.h"
+#include "schemas/response_format.h"
 
 static const char *const job_fields[] = {"id",
                                          "prompt",
@@ -28,6 +30,13 @@ static const char *const job_fields[] = {"id",
                                          "stop",
                                          "ignore_eos",
                                          "logprobs",
+                                         "top_logprobs",
+                                         "prompt_logprobs",
+                                         "logit_bias",
+                                         "n",
+                                         "choices",
+                                         "response_format",
+                                         "truncate",
                                          "input",
                                          "chat_template_kwargs",
                                          "model",
@@ -37,11 +46,9 @@ static const char *const job_fields[] = {"id",
                                          NULL};
 
 /* No misspellings: each means something to OpenAI's API or to other engines, and could change an answer. */
-static const char *const unsupported_fields[] = {
-    "best_of",         "body",        "choices",    "custom_id",   "dimensions",      "echo",
-    "grammar",         "json_schema", "logit_bias", "n",           "prompt_logprobs", "reasoning_effort",
-    "response_format", "stream",      "suffix",     "tool_choice", "tools",           "top_logprobs",
-    "truncate"};
+static const char *const unsupported_fields[] = {"best_of", "body",        "custom_id",   "dimensions",
+                                                 "echo",    "grammar",     "json_schema", "stream",
+                                                 "suffix",  "tool_choice", "tools",       "reasoning_effort"};
 
 /* From 1973 to the end of 9999. A number outside these is a time in some other unit. */
 #define MIN_DEADLINE_MS 100000000000
@@ -65,6 +72,10 @@ static const struct {
     {"repetition_penalty", FLOAT, offsetof(mr_request, sampling.repetition_penalty)},
     {"ignore_eos", SWITCH, offsetof(mr_request, ignore_eos)},
     {"logprobs", SWITCH, offsetof(mr_request, logprobs)},
+    {"top_logprobs", INT, offsetof(mr_request, top_logprobs)},
+    {"prompt_logprobs", SWITCH, offsetof(mr_request, prompt_logprobs)},
+    {"n", INT, offsetof(mr_request, n_samples)},
+    {"truncate", SWITCH, offsetof(mr_request, truncate)},
 };
 
 bool mr_job_id_is_valid(mr_str id) {
@@ -152,20 +163,33 @@ static bool read_deadline(const json_t *fields, int64_t *unix_ms, mr_error *err)
     return check_deadline(*unix_ms, err);
 }
 
-static bool read_stops(const json_t *value, mr_request *request, mr_error *err) {
-    if (!value) return true;
+/* `value` is a list of strings, or one. */
+static bool read_strings(const json_t *value, const char *item_name, mr_str **strings, size_t *count,
+                         mr_error *err) {
     bool is_list = json_is_array(value);
-    request->n_stops = is_list ? json_array_size(value) : 1;
-    if (request->n_stops) request->stops = mr_alloc(request->n_stops, sizeof *request->stops);
-    for (size_t i = 0; i < request->n_stops; i++) {
-        const json_t *stop = is_list ? json_array_get(value, i) : value;
-        if (!json_is_string(stop)) {
-            return is_list ? mr_field_mismatch("each item of stop", stop, "a string", err)
-                           : mr_field_mismatch("stop", stop, "a string or a list of strings", err);
-        }
-        request->stops[i] = mr_str_copy(mr_json_str(stop));
+    *count = is_list ? json_array_size(value) : 1;
+    if (*count) *strings = mr_alloc(*count, sizeof **strings);
+    for (size_t i = 0; i < *count; i++) {
+        const json_t *item = is_list ? json_array_get(value, i) : value;
+        if (!json_is_string(item)) return mr_field_mismatch(item_name, item, "a string", err);
+        (*strings)[i] = mr_str_copy(mr_json_str(item));
     }
     return true;
+}
+
+static bool read_stops(const json_t *value, mr_request *request, mr_error *err) {
+    if (!value) return true;
+    if (!json_is_array(value) && !json_is_string(value))
+        return mr_field_mismatch("stop", value, "a string or a list of strings", err);
+    return read_strings(value, "each item of stop", &request->stops, &request->n_stops, err);
+}
+
+static bool read_choices(const json_t *value, mr_request *request, mr_error *err) {
+    if (!value) return true;
+    if (!json_is_array(value)) return mr_field_mismatch("choices", value, "a list of strings", err);
+    if (json_array_size(value) == 0)
+        return mr_fail(err, MR_BAD_JOB, "choices is empty: give the labels, or leave it out for free text");
+    return read_strings(value, "each item of choices", &request->choices, &request->n_choices, err);
 }
 
 static bool read_settings(const json_t *fields, mr_request *request, mr_error *err) {
@@ -198,7 +222,12 @@ static bool read_request(json_t *fields, mr_request *request, mr_error *err) {
            mr_field_text(fields, "chat_template_kwargs", &request->template_kwargs, err) &&
            read_settings(fields, request, err) && read_max_completion_tokens(fields, request, err) &&
            mr_field_int64(fields, "seed", &request->seed, err) &&
-           read_stops(mr_field(fields, "stop"), request, err) && mr_request_check(request, err);
+           read_stops(mr_field(fields, "stop"), request, err) &&
+           read_choices(mr_field(fields, "choices"), request, err) &&
+           mr_logit_bias_read(mr_field(fields, "logit_bias"), request, err) &&
+           mr_response_format_read(mr_json_str(mr_field(fields, "response_format")), &request->json_schema,
+                                   err) &&
+           mr_request_check(request, err);
 }
 
 static bool decode(mr_codec *codec, const mr_encoded *record, mr_job *job, mr_error *err) {
@@ -249,9 +278,9 @@ static void write_settings(json_t *fields, const mr_request *request) {
     }
 }
 
-static json_t *stops_to_json(const mr_request *request) {
+static json_t *strings_to_json(const mr_str *strings, size_t count) {
     json_t *list = mr_json_made(json_array());
-    for (size_t i = 0; i < request->n_stops; i++) mr_json_append(list, mr_json_bytes(request->stops[i]));
+    for (size_t i = 0; i < count; i++) mr_json_append(list, mr_json_bytes(strings[i]));
     return list;
 }
 
@@ -262,7 +291,10 @@ static json_t *request_to_json(const mr_request *request) {
     if (request->n_messages) mr_json_set(fields, "messages", mr_messages_to_json(request));
     write_settings(fields, request);
     if (request->has_seed) mr_json_set(fields, "seed", json_integer(request->seed));
-    if (request->n_stops) mr_json_set(fields, "stop", stops_to_json(request));
+    if (request->n_stops) mr_json_set(fields, "stop", strings_to_json(request->stops, request->n_stops));
+    if (request->n_choices)
+        mr_json_set(fields, "choices", strings_to_json(request->choices, request->n_choices));
+    if (request->n_biases) mr_json_set(fields, "logit_bias", mr_logit_bias_to_json(request));
     if (request->input.data) mr_json_set(fields, "input", mr_json_bytes(request->input));
     return fields;
 }
@@ -276,8 +308,20 @@ static bool write_object(json_t *fields, const char *name, mr_str text, mr_error
     return true;
 }
 
+static bool write_response_format(json_t *fields, mr_str schema, mr_error *err) {
+    if (!schema.data) return true;
+    mr_buf text = {0};
+    bool ok = mr_response_format_write(schema, &text, err) &&
+              write_object(fields, "response_format", mr_buf_str(&text), err);
+    mr_buf_free(&text);
+    return ok;
+}
+
 static bool write_the_rest(json_t *fields, const mr_job *job, mr_error *err) {
-    if (!write_object(fields, "chat_template_kwargs", job->request.template_kwargs, err)) return false;
+    if (!write_object(fields, "chat_template_kwargs", job->request.template_kwargs, err) ||
+        !write_response_format(fields, job->request.json_schema, err)) {
+        return false;
+    }
     if (job->model.data) mr_json_set(fields, "model", mr_json_utf8(job->model));
     if (job->deadline_unix_ms) mr_json_set(fields, "deadline", json_integer(job->deadline_unix_ms));
     return (!job->deadline_unix_ms || check_deadline(job->deadline_unix_ms, err)) &&

@@ -6,17 +6,6 @@
 static const char *const message_fields[] = {"role", "content", NULL};
 static const char *const part_fields[] = {"type", "text", NULL};
 
-/* OpenAI's clients and Avro's records write null for each field that they do not use. */
-static bool check_names(json_t *object, const char *const *names, mr_error *err) {
-    const char *name = NULL;
-    json_t *value = NULL;
-    void *next = NULL;
-    json_object_foreach_safe(object, next, name, value) {
-        if (json_is_null(value)) json_object_del(object, name);
-    }
-    return mr_fields_check_names(object, names, err);
-}
-
 static bool add_part(json_t *part, mr_buf *content, mr_error *err) {
     if (!json_is_object(part)) return mr_field_mismatch("it", part, "an object with type and text", err);
     mr_str type = mr_json_str(mr_field(part, "type"));
@@ -24,7 +13,7 @@ static bool add_part(json_t *part, mr_buf *content, mr_error *err) {
     if (!mr_str_is(type, "text")) {
         return mr_fail(err, MR_BAD_JOB, "its type is \"%.64s\", but only text is supported", type.data);
     }
-    if (!check_names(part, part_fields, err)) return false;
+    if (!mr_fields_check_inner_names(part, part_fields, err)) return false;
     const json_t *text = mr_field(part, "text");
     if (!text) return mr_fail(err, MR_BAD_JOB, "it has no text");
     if (!json_is_string(text)) return mr_field_mismatch("text", text, "a string", err);
@@ -52,7 +41,8 @@ static bool read_content(const json_t *value, mr_str *out, mr_error *err) {
 
 static bool read_message(json_t *value, mr_message *message, mr_error *err) {
     if (!json_is_object(value)) return mr_field_mismatch("it", value, "an object with role and content", err);
-    return check_names(value, message_fields, err) && mr_field_text(value, "role", &message->role, err) &&
+    return mr_fields_check_inner_names(value, message_fields, err) &&
+           mr_field_text(value, "role", &message->role, err) &&
            read_content(mr_field(value, "content"), &message->content, err);
 }
 

@@ -5,25 +5,57 @@
 #include "schemas/json_format.h"
 #include "schemas/record.h"
 
-static json_t *logprob_to_json(const mr_logprob *logprob) {
+static json_t *token_to_json(const mr_logprob *logprob) {
     json_t *bytes = mr_json_made(json_array());
     for (size_t i = 0; i < logprob->bytes.size; i++) {
         mr_json_append(bytes, json_integer((unsigned char)logprob->bytes.data[i]));
     }
-    return json_pack("{s:o, s:o, s:o}", "token", mr_json_utf8(logprob->bytes), "logprob",
-                     mr_json_float(logprob->logprob), "bytes", bytes);
+    return mr_json_made(json_pack("{s:o, s:o, s:o}", "token", mr_json_utf8(logprob->bytes), "logprob",
+                                  mr_json_float(logprob->logprob), "bytes", bytes));
 }
 
-static json_t *logprobs_to_json(const mr_completion *completion) {
+static json_t *logprobs_to_json(const mr_logprob *logprobs, size_t count) {
+    if (!logprobs) return json_null();
     json_t *list = mr_json_made(json_array());
-    for (size_t i = 0; i < completion->n_logprobs; i++) {
-        mr_json_append(list, logprob_to_json(&completion->logprobs[i]));
+    for (const mr_logprob *next = logprobs; next < logprobs + count; next++) {
+        json_t *entry = token_to_json(next), *top = mr_json_made(json_array());
+        for (size_t i = 0; i < next->n_top; i++) mr_json_append(top, token_to_json(&next->top[i]));
+        mr_json_set(entry, "top_logprobs", top);
+        mr_json_append(list, entry);
+    }
+    return list;
+}
+
+static json_t *reasoning_to_json(const mr_completion *completion) {
+    return completion->reasoning.data ? mr_json_utf8(completion->reasoning) : json_null();
+}
+
+static json_t *scores_to_json(const mr_completion *completion) {
+    if (!completion->scores) return json_null();
+    json_t *map = mr_json_made(json_object());
+    for (size_t i = 0; i < completion->n_scores; i++) {
+        mr_json_set(map, completion->scores[i].label.data, mr_json_float(completion->scores[i].probability));
+    }
+    return map;
+}
+
+static json_t *samples_to_json(const mr_completion *completion) {
+    if (!completion->samples) return json_null();
+    json_t *list = mr_json_made(json_array());
+    for (size_t i = 0; i < completion->n_samples; i++) {
+        const mr_completion *sample = &completion->samples[i];
+        mr_json_append(list,
+                       json_pack("{s:o, s:o, s:s, s:i, s:o}", "text", mr_json_utf8(sample->text), "reasoning",
+                                 reasoning_to_json(sample), "finish_reason", mr_finish_name(sample->finish),
+                                 "completion_tokens", sample->completion_tokens, "logprobs",
+                                 logprobs_to_json(sample->logprobs, sample->n_logprobs)));
     }
     return list;
 }
 
 /* Avro holds the floats themselves, so it is spared the search for their shortest decimals. */
 static json_t *embedding_to_json(const mr_completion *completion, mr_format format) {
+    if (!completion->embedding) return json_null();
     json_t *list = mr_json_made(json_array());
     for (size_t i = 0; i < completion->n_embedding; i++) {
         float value = completion->embedding[i];
@@ -39,26 +71,39 @@ static json_t *timings_to_json(const mr_timings *timings) {
                      mr_json_figure(first_token_ms + timings->generation_ms));
 }
 
+static json_t *without_what_does_not_apply(json_t *fields) {
+    static const char *const names[] = {"reasoning", "scores",    "truncated_tokens", "logprobs",
+                                        "samples",   "embedding", "prompt_logprobs"};
+    for (size_t i = 0; i < MR_COUNT(names); i++) {
+        if (!mr_field(fields, names[i])) json_object_del(fields, names[i]);
+    }
+    return fields;
+}
+
 /* The fields are in the schema's order, so that both formats print the same line. */
 void mr_result_encode(mr_codec *codec, const mr_result *result, mr_buf *out) {
+    static const mr_completion nothing = {0};
     const mr_completion *completion = result->completion;
-    bool failed = completion->finish == MR_FINISH_ERROR;
+    const bool failed = completion->finish == MR_FINISH_ERROR;
+    const mr_completion *answer = failed ? &nothing : completion;
     json_t *fields = mr_json_made(json_object());
     mr_json_set(fields, "id", mr_json_utf8(result->id));
-    mr_json_set(fields, "text",
-                failed || completion->embedding ? json_null() : mr_json_utf8(completion->text));
-    if (completion->reasoning.data && !failed)
-        mr_json_set(fields, "reasoning", mr_json_utf8(completion->reasoning));
+    mr_json_set(fields, "text", failed || answer->embedding ? json_null() : mr_json_utf8(answer->text));
+    mr_json_set(fields, "reasoning", reasoning_to_json(answer));
+    mr_json_set(fields, "scores", scores_to_json(answer));
     mr_record_set_outcome(fields, completion);
-    if (completion->logprobs && !failed) mr_json_set(fields, "logprobs", logprobs_to_json(completion));
-    if (completion->embedding && !failed) {
-        mr_json_set(fields, "embedding", embedding_to_json(completion, mr_codec_format(codec)));
-    }
+    if (answer->truncated_tokens)
+        mr_json_set(fields, "truncated_tokens", json_integer(answer->truncated_tokens));
+    mr_json_set(fields, "logprobs", logprobs_to_json(answer->logprobs, answer->n_logprobs));
+    mr_json_set(fields, "prompt_logprobs",
+                logprobs_to_json(answer->prompt_logprobs, answer->n_prompt_logprobs));
+    mr_json_set(fields, "samples", samples_to_json(answer));
+    mr_json_set(fields, "embedding", embedding_to_json(answer, mr_codec_format(codec)));
     mr_json_set(fields, "error", failed ? mr_record_error(&completion->error) : json_null());
     mr_json_set(fields, "metadata", mr_json_bytes(result->metadata));
     mr_json_set(fields, "fingerprint", mr_json_utf8(mr_str_of(result->fingerprint)));
     mr_json_set(fields, "timings", timings_to_json(&completion->timings));
-    mr_record_write(codec, MR_RECORD_RESULT, fields, out);
+    mr_record_write(codec, MR_RECORD_RESULT, without_what_does_not_apply(fields), out);
 }
 
 static bool summarize(const json_t *fields, mr_result_summary *summary, mr_error *err) {
@@ -74,13 +119,9 @@ static bool summarize(const json_t *fields, mr_result_summary *summary, mr_error
 /* Fields that a later release added are printed like any other. */
 bool mr_result_to_json(mr_codec *codec, mr_str bytes, mr_buf *line, mr_result_summary *summary,
                        mr_error *err) {
-    static const char *const left_out_if_null[] = {"reasoning", "logprobs", "embedding"};
     json_t *fields = mr_record_read_output(codec, MR_RECORD_RESULT, bytes, err);
     bool ok = fields && summarize(fields, summary, err);
-    for (size_t i = 0; ok && i < MR_COUNT(left_out_if_null); i++) {
-        if (!mr_field(fields, left_out_if_null[i])) json_object_del(fields, left_out_if_null[i]);
-    }
-    if (ok) mr_json_write_record(line, fields);
+    if (ok) mr_json_write_record(line, without_what_does_not_apply(fields));
     json_decref(fields);
     return ok || mr_record_fail_output("result", err);
 }
