@@ -3,7 +3,7 @@
 
 /* Each distinct beginning of a label costs a row of logits, and each label a place in the result. */
 #define MR_MAX_CHOICES 1024
-#define MR_MAX_CHOICE_BYTES 512
+#define MR_MAX_CHOICES_BYTES 65536
 /* These two are OpenAI's. Each sample is a sequence of its own in the scheduler. */
 #define MR_MAX_SAMPLES 128
 #define MR_MAX_TOP_LOGPROBS 20

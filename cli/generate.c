@@ -102,8 +102,8 @@ static int generate(mr_engine *engine, mr_request *request) {
     }
     int status = MR_EXIT_OK;
     if (answer.finish == MR_FINISH_ERROR) {
-        (void)mr_cli_report(&answer.error);
-        status = MR_EXIT_JOBS_FAILED;
+        status = mr_cli_report(&answer.error);
+        if (answer.error.status != MR_UNAVAILABLE) status = MR_EXIT_JOBS_FAILED;
     } else {
         print_text(NULL, NULL, MR_STR("\n"));
         if (answer.reasoning.size) { /* standard output is the answer's alone */

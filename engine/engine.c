@@ -2,7 +2,8 @@
  *
  *     caller -> submitted -> text thread -> prepared -> step thread -> finished -> caller
  *
- * Each queue can hold every generation there may be, so no push fails. */
+ * Each queue can hold every generation there may be, so no push fails. The scheduler holds their replies,
+ * and gets the next of a job with many samples as it has room. */
 #include "engine/engine.h"
 
 #include "base/alloc.h"
@@ -14,11 +15,12 @@
 
 enum { MIN_CAPACITY = 16 };
 
-/* What a step computed for one job. */
+/* What a step computed for one reply. */
 typedef struct {
-    mr_generation *generation;
+    mr_reply *reply;
     const mr_span *span;
     const float *rows;
+    mr_reply_tally tally;
 } output;
 
 struct mr_engine {
@@ -33,7 +35,12 @@ struct mr_engine {
     mr_generation **outstanding;
     size_t n_outstanding;
 
+    mr_prompt_maker maker; /* the text thread's */
+
     /* The step thread's. */
+    mr_generation **active; /* oldest first */
+    size_t n_active;
+    mr_draft_terms drafts; /* for the next step */
     mr_scheduler *scheduler;
     mr_sampler **samplers; /* one for each compute thread */
     output *outputs;
@@ -60,11 +67,9 @@ static bool finish_if_cancelled(mr_generation *generation) {
 
 static void *prepare_all(void *context) {
     mr_engine *engine = context;
-    const mr_runtime *runtime = engine->runtime;
     for (mr_generation *next;
          (next = mr_queue_pop(engine->submitted, MR_WAIT_FOREVER)) && !engine->stopping;) {
-        if (!finish_if_cancelled(next))
-            mr_generation_prepare(next, runtime->prompter, &runtime->arch, runtime->limits.context_tokens);
+        if (!finish_if_cancelled(next)) mr_generation_prepare(next, &engine->maker);
         if (next->finished) {
             deliver(engine, next);
         } else {
@@ -75,61 +80,96 @@ static void *prepare_all(void *context) {
 }
 
 static void take_prepared(mr_engine *engine) {
-    for (;;) {
-        bool idle = mr_scheduler_count(engine->scheduler) == 0;
-        mr_generation *next = mr_queue_pop(engine->prepared, idle ? MR_WAIT_FOREVER : 0);
-        if (!next) return;
-        mr_scheduler_add(engine->scheduler, &next->sequence);
+    for (mr_generation *next; (next = mr_queue_pop(engine->prepared, engine->n_active ? 0 : MR_WAIT_FOREVER));) {
+        engine->active[engine->n_active++] = next;
         if (next->cancelled) engine->has_cancellations = true;
     }
 }
 
-static void drop_cancelled(mr_engine *engine) {
-    if (!atomic_exchange(&engine->has_cancellations, false)) return;
-    for (int i = mr_scheduler_count(engine->scheduler) - 1; i >= 0; i--) {
-        mr_generation *generation = (mr_generation *)mr_scheduler_at(engine->scheduler, i);
-        if (!finish_if_cancelled(generation)) continue;
-        mr_scheduler_remove(engine->scheduler, &generation->sequence);
+static void start_replies(mr_engine *engine) {
+    for (size_t i = 0; i < engine->n_active; i++) {
+        while ((size_t)mr_scheduler_count(engine->scheduler) < engine->capacity) {
+            mr_reply *reply = mr_generation_start_reply(engine->active[i], &engine->maker);
+            if (!reply) break;
+            mr_scheduler_add(engine->scheduler, &reply->sequence);
+        }
+    }
+}
+
+static void deliver_finished(mr_engine *engine) {
+    size_t n_kept = 0;
+    for (size_t i = 0; i < engine->n_active; i++) {
+        mr_generation *generation = engine->active[i];
+        if (!generation->finished) {
+            engine->active[n_kept++] = generation;
+            continue;
+        }
+        for (int j = 0; j < generation->n_started; j++) { /* a failure leaves some */
+            if (generation->replies[j]) mr_scheduler_remove(engine->scheduler, &generation->replies[j]->sequence);
+        }
         deliver(engine, generation);
     }
+    engine->n_active = n_kept;
+}
+
+static void drop_cancelled(mr_engine *engine) {
+    if (!atomic_exchange(&engine->has_cancellations, false)) return;
+    for (size_t i = 0; i < engine->n_active; i++) finish_if_cancelled(engine->active[i]);
+    deliver_finished(engine);
 }
 
 static void take_output(void *context, int task, int thread) {
     const mr_engine *engine = context;
     const mr_arch *arch = &engine->runtime->arch;
-    const output *work = &engine->outputs[task];
+    output *work = &engine->outputs[task];
     if (arch->pooling) {
-        mr_generation_pool(work->generation, arch, work->span, work->rows);
+        mr_reply_pool(work->reply, arch, work->span, work->rows);
     } else {
-        mr_generation_advance(work->generation, engine->runtime->prompter, engine->samplers[thread],
-                              work->rows);
+        work->tally =
+            mr_reply_advance(work->reply, engine->samplers[thread], work->span, work->rows, engine->drafts);
     }
 }
 
+static mr_draft_terms draft_terms(const mr_engine *engine) {
+    const mr_stage_limits limits = engine->runtime->limits;
+    if (!engine->runtime->speculates) return (mr_draft_terms){0};
+    return mr_draft_terms_for(MR_MIN(mr_scheduler_count(engine->scheduler), limits.max_outputs),
+                              MR_MIN(mr_stage_max_logits(limits), limits.max_rows));
+}
+
 /* Returns what the step adds to the counters. */
-static mr_engine_stats take_outputs(mr_engine *engine, const mr_plan *plan, const float *rows,
-                                    int64_t start_ns) {
-    const mr_step *step = &plan->step;
+static mr_engine_stats count_outputs(const mr_engine *engine, const mr_plan *plan, int64_t start_ns) {
+    mr_engine_stats added = {.prompt_tokens = plan->step.n_rows};
+    for (int i = 0; i < plan->step.n_spans; i++) {
+        const mr_reply *reply = (const mr_reply *)plan->sequences[i];
+        if (!reply || reply->generation->started_ns) continue;
+        reply->generation->started_ns = start_ns;
+        reply->generation->completion.cached_tokens = reply->sequence.n_cached;
+        added.cached_tokens += reply->sequence.n_cached;
+    }
+    for (const output *each = engine->outputs; each < engine->outputs + engine->n_outputs; each++) {
+        mr_generation *generation = each->reply->generation;
+        if (each->tally.n_generated && !generation->first_token_ns) generation->first_token_ns = mr_clock_ns();
+        added.prompt_tokens -= each->tally.n_answer_rows;
+        added.generated_tokens += each->tally.n_generated;
+        added.drafted_tokens += each->tally.n_drafted;
+        added.accepted_tokens += each->tally.n_accepted;
+    }
+    return added;
+}
+
+static void take_outputs(mr_engine *engine, const mr_plan *plan, const float *rows) {
     const mr_arch *arch = &engine->runtime->arch;
     const size_t stride = arch->pooling ? (size_t)arch->width : mr_logits_stride(arch->vocab_size);
-    mr_engine_stats added = {.prompt_tokens = step->n_rows,
-                             .generated_tokens = arch->pooling ? 0 : step->n_outputs};
     engine->n_outputs = 0;
-    for (int i = 0; i < step->n_spans; i++) {
-        mr_generation *generation = (mr_generation *)plan->sequences[i];
-        if (generation && !generation->started_ns) {
-            generation->started_ns = start_ns;
-            added.cached_tokens += generation->sequence.n_cached;
-        }
-        if (step->spans[i].n_outputs == 0) continue;
-        if (generation) {
-            added.prompt_tokens -= generation->first_token_ns != 0; /* that row was a generated token */
-            engine->outputs[engine->n_outputs++] = (output){generation, &step->spans[i], rows};
-        }
-        rows += (size_t)step->spans[i].n_outputs * stride;
+    for (int i = 0; i < plan->step.n_spans; i++) {
+        const mr_span *span = &plan->step.spans[i];
+        if (plan->sequences[i] && span->n_outputs > 0)
+            engine->outputs[engine->n_outputs++] = (output){(mr_reply *)plan->sequences[i], span, .rows = rows};
+        rows += (size_t)span->n_outputs * stride;
     }
+    engine->drafts = draft_terms(engine);
     mr_pool_run(engine->runtime->pool, engine->n_outputs, take_output, engine);
-    return added;
 }
 
 static void report(mr_engine *engine, const mr_plan *plan, mr_engine_stats added, int64_t start_ns) {
@@ -141,14 +181,16 @@ static void report(mr_engine *engine, const mr_plan *plan, mr_engine_stats added
     stats->prompt_tokens += added.prompt_tokens;
     stats->cached_tokens += added.cached_tokens;
     stats->generated_tokens += added.generated_tokens;
+    stats->drafted_tokens += added.drafted_tokens;
+    stats->accepted_tokens += added.accepted_tokens;
     stats->preemptions += plan->n_preempted;
     stats->busy_ns += mr_clock_ns() - start_ns;
     stats->kv_used_tokens = (int64_t)mr_scheduler_pages_held(engine->scheduler) * MR_PAGE_TOKENS;
     stats->kv_capacity_tokens = (int64_t)engine->runtime->limits.n_pages * MR_PAGE_TOKENS;
     for (int i = 0; engine->hooks.on_text && i < engine->n_outputs; i++) {
-        mr_generation *generation = engine->outputs[i].generation;
-        mr_str text = mr_transcript_stream(&generation->transcript);
-        if (text.size) engine->hooks.on_text(engine->hooks.context, generation->tag, text);
+        mr_reply *reply = engine->outputs[i].reply;
+        mr_str text = reply->index == 0 ? mr_transcript_stream(&reply->transcript) : (mr_str){0};
+        if (text.size) engine->hooks.on_text(engine->hooks.context, reply->generation->tag, text);
     }
     pthread_mutex_unlock(&engine->lock);
 }
@@ -161,12 +203,7 @@ static void recover(mr_engine *engine, mr_error *err) {
     const bool recovered = runtime->stage->recover(runtime->stage, &runtime->limits.n_pages, err);
     mr_scheduler_restart(engine->scheduler, runtime->limits.n_pages);
     err->status = MR_UNAVAILABLE;
-    while (!recovered && mr_scheduler_count(engine->scheduler) > 0) {
-        mr_generation *generation = (mr_generation *)mr_scheduler_at(engine->scheduler, 0);
-        mr_generation_fail(generation, err);
-        mr_scheduler_remove(engine->scheduler, &generation->sequence);
-        deliver(engine, generation);
-    }
+    for (size_t i = 0; !recovered && i < engine->n_active; i++) mr_generation_fail(engine->active[i], err);
 }
 
 static void run_step(mr_engine *engine) {
@@ -182,12 +219,13 @@ static void run_step(mr_engine *engine) {
         recover(engine, &err);
         return;
     }
-    report(engine, plan, take_outputs(engine, plan, rows, start_ns), start_ns);
+    take_outputs(engine, plan, rows);
+    report(engine, plan, count_outputs(engine, plan, start_ns), start_ns);
     for (int i = 0; i < engine->n_outputs; i++) {
-        mr_generation *generation = engine->outputs[i].generation;
-        if (!generation->finished) continue;
-        mr_scheduler_remove(engine->scheduler, &generation->sequence);
-        deliver(engine, generation);
+        mr_reply *reply = engine->outputs[i].reply;
+        if (!reply->finished) continue;
+        mr_scheduler_remove(engine->scheduler, &reply->sequence);
+        mr_generation_collect(reply->generation, reply);
     }
 }
 
@@ -195,7 +233,9 @@ static void *step_all(void *context) {
     mr_engine *engine = context;
     for (take_prepared(engine); !engine->stopping; take_prepared(engine)) {
         drop_cancelled(engine);
-        if (mr_scheduler_count(engine->scheduler) > 0) run_step(engine);
+        start_replies(engine);
+        if (engine->n_active > 0) run_step(engine);
+        deliver_finished(engine);
     }
     return NULL;
 }
@@ -221,6 +261,9 @@ mr_engine *mr_engine_start(mr_runtime *runtime, mr_error *err) {
         .prepared = mr_queue_create(capacity),
         .finished = mr_queue_create(capacity),
         .outstanding = mr_alloc(capacity, sizeof(mr_generation *)),
+        .maker = {runtime->prompter, mr_grammars_create(mr_prompter_tokenizer(runtime->prompter)),
+                  &runtime->arch, runtime->limits.context_tokens},
+        .active = mr_alloc(capacity, sizeof(mr_generation *)),
         .scheduler = mr_scheduler_create(runtime->limits, (int)capacity),
         .samplers = mr_alloc((size_t)mr_pool_size(runtime->pool), sizeof(mr_sampler *)),
         .outputs = mr_alloc(parallel, sizeof(output)),
@@ -248,11 +291,13 @@ void mr_engine_destroy(mr_engine *engine) {
     mr_scheduler_destroy(engine->scheduler);
     for (size_t i = 0; i < engine->n_outstanding; i++) mr_generation_destroy(engine->outstanding[i]);
     for (int i = 0; i < mr_pool_size(engine->runtime->pool); i++) mr_sampler_destroy(engine->samplers[i]);
+    mr_grammars_destroy(engine->maker.grammars);
     mr_queue_destroy(engine->submitted);
     mr_queue_destroy(engine->prepared);
     mr_queue_destroy(engine->finished);
     mr_runtime_destroy(engine->runtime);
     free(engine->outstanding);
+    free(engine->active);
     free(engine->samplers);
     free(engine->outputs);
     free(engine);

@@ -48,7 +48,7 @@ size_t mr_engine_capacity(const mr_engine *engine);
 /* Called on one of the engine's threads. It must be quick, and must not call the engine. */
 typedef struct {
     void (*on_completion)(void *context);                   /* poll has something to return */
-    void (*on_text)(void *context, void *tag, mr_str text); /* the next piece of a job's text */
+    void (*on_text)(void *context, void *tag, mr_str text); /* the next piece of its first sample's text */
     void *context;
 } mr_engine_hooks;
 
@@ -74,6 +74,7 @@ typedef struct {
     int64_t prompt_tokens; /* computed: without those found in the cache, with those recomputed */
     int64_t cached_tokens;
     int64_t generated_tokens;
+    int64_t drafted_tokens, accepted_tokens; /* guessed by speculation, and those that were right */
     int64_t preemptions; /* times that a job gave up its KV, to be recomputed */
     int64_t busy_ns;
     int64_t kv_used_tokens, kv_capacity_tokens;

@@ -1,43 +1,38 @@
-/* One request on its way through the engine: prepared, advanced a token at a time or pooled, and completed.
- * One thread at a time works on it. */
+/* One request on its way through the engine: prepared, answered by a reply for each sample, and completed.
+ * One thread at a time works on it, though its replies may advance on several. */
 #pragma once
 
 #include <stdatomic.h>
 
-#include "engine/model/arch.h"
-#include "engine/prompter.h"
-#include "engine/sampler.h"
-#include "engine/scheduler.h"
-#include "engine/transcript.h"
+#include "engine/reply.h"
 
-typedef struct {
-    mr_sequence sequence; /* first, so that a sequence leads back to its generation */
+struct mr_generation {
     void *tag;
     atomic_bool cancelled; /* the one field that any thread may set */
     bool finished;
 
     mr_request request;
-    uint64_t seed;
-    mr_transcript transcript;
-    mr_completion completion;
+    mr_prompt prompt;
+    mr_reply **replies; /* NULL until started, and once collected */
+    mr_completion *answers;
+    int n_replies, n_started, n_collected;
+    mr_completion completion; /* until it finishes, only the counts of the prompt */
     int64_t submitted_ns, started_ns, first_token_ns;
-} mr_generation;
+};
 
 /* Takes what `request` owns. */
 mr_generation *mr_generation_create(mr_request *request, void *tag);
 void mr_generation_destroy(mr_generation *generation);
 
 /* Checks the request, and turns it into tokens. A bad one finishes here, with its error. */
-void mr_generation_prepare(mr_generation *generation, const mr_prompter *prompter, const mr_arch *arch,
-                           int context_tokens);
+void mr_generation_prepare(mr_generation *generation, const mr_prompt_maker *maker);
 
-/* Samples a token, and finishes if that is the last. */
-void mr_generation_advance(mr_generation *generation, const mr_prompter *prompter, mr_sampler *sampler,
-                           const float *logits);
+/* NULL once all are started. Each holds a copy of the prompt, so start one only when it can soon run. */
+mr_reply *mr_generation_start_reply(mr_generation *generation, const mr_prompt_maker *maker);
 
-/* For a text to embed: takes a span's outputs, and finishes if they are its last. */
-void mr_generation_pool(mr_generation *generation, const mr_arch *arch, const mr_span *span,
-                        const float *rows);
+/* Takes the answer of a reply that has finished, and destroys it. The last one finishes the generation, and
+ * so does one that failed. */
+void mr_generation_collect(mr_generation *generation, mr_reply *reply);
 
 void mr_generation_fail(mr_generation *generation, const mr_error *err);
 

@@ -147,14 +147,19 @@ static bool check_strings(const char *field, const mr_str *strings, size_t count
 
 /* Each becomes a key of the result's scores. */
 static bool check_choices(const mr_str *choices, size_t count, mr_error *err) {
-    if (!check_strings("choices", choices, count, MR_MAX_CHOICES, MR_MAX_CHOICE_BYTES, err)) return false;
+    if (!check_strings("choices", choices, count, MR_MAX_CHOICES, MR_MAX_CHOICES_BYTES, err)) return false;
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++) bytes += choices[i].size;
+    if (bytes > MR_MAX_CHOICES_BYTES) {
+        return mr_fail(err, MR_BAD_JOB, "choices has %zu bytes in all, but the limit is %d", bytes,
+                       MR_MAX_CHOICES_BYTES);
+    }
     for (size_t i = 0; i < count; i++) {
         if (memchr(choices[i].data, '\0', choices[i].size))
             return mr_fail(err, MR_BAD_JOB, "choices[%zu] has a NUL in it: remove it", i);
         for (size_t j = 0; j < i; j++) {
             if (!mr_str_equal(choices[i], choices[j])) continue;
-            return mr_fail(err, MR_BAD_JOB, "choices has \"%.*s\" twice: give each label once",
-                           (int)choices[i].size, choices[i].data);
+            return mr_fail(err, MR_BAD_JOB, "choices[%zu] repeats choices[%zu]: give each label once", i, j);
         }
     }
     return true;

@@ -47,7 +47,7 @@ void mr_sampler_destroy(mr_sampler *sampler) {
     free(sampler);
 }
 
-/* -1 unless the largest is finite. */
+/* MR_NO_TOKEN unless the largest is finite. */
 static int32_t find_largest(const mr_sampler *sampler, const float *logits) {
     float largest = -INFINITY;
     int32_t token = 0;
@@ -57,19 +57,20 @@ static int32_t find_largest(const mr_sampler *sampler, const float *logits) {
         largest = value;
         token = at;
     }
-    if (!isfinite(largest)) return -1;
+    if (!isfinite(largest)) return MR_NO_TOKEN;
     while (logits[token] != largest) token++;
     return token;
 }
 
-static const float *penalize(mr_sampler *sampler, const float *logits, const mr_draw *draw) {
+static bool has_penalties(const mr_sampling *settings) {
+    return settings->repetition_penalty != 1 || settings->presence_penalty != 0 ||
+           settings->frequency_penalty != 0;
+}
+
+/* A count is 1 for being seen, and 1 more for each time generated. */
+static void penalize(mr_sampler *sampler, const mr_draw *draw) {
     const mr_sampling *settings = &draw->settings;
-    if (settings->repetition_penalty == 1 && settings->presence_penalty == 0 &&
-        settings->frequency_penalty == 0)
-        return logits;
-    memcpy(sampler->scores, logits, (size_t)sampler->size * sizeof *logits);
-    for (int i = 0; i < draw->n_tokens;
-         i++) { /* a count is 1 for being seen, and 1 more for each time generated */
+    for (int i = 0; i < draw->n_tokens; i++) {
         uint32_t *count = &sampler->counts[draw->tokens[i]];
         *count = MR_MAX(*count, 1) + (i >= draw->n_prompt);
     }
@@ -82,6 +83,14 @@ static const float *penalize(mr_sampler *sampler, const float *logits, const mr_
             *score -= settings->presence_penalty + settings->frequency_penalty * (float)(*count - 1);
         *count = 0;
     }
+}
+
+static const float *adjust(mr_sampler *sampler, const float *logits, const mr_draw *draw) {
+    if (!draw->n_biases && !draw->cursor && !has_penalties(&draw->settings)) return logits;
+    memcpy(sampler->scores, logits, (size_t)sampler->size * sizeof *logits);
+    for (size_t i = 0; i < draw->n_biases; i++) sampler->scores[draw->biases[i].token] += draw->biases[i].bias;
+    if (has_penalties(&draw->settings)) penalize(sampler, draw);
+    if (draw->cursor) (void)mr_grammar_cursor_mask(draw->cursor, sampler->scores);
     return sampler->scores;
 }
 
@@ -155,18 +164,47 @@ static int32_t draw_token(mr_sampler *sampler, const float *logits, float larges
     return chosen->token;
 }
 
-float mr_sampler_logprob(mr_sampler *sampler, const float *logits, int32_t token) {
-    float largest = sampler->kernels->max(logits, sampler->size);
-    float sum = sampler->kernels->exp_sum(sampler->scores, logits, sampler->size, largest, 1);
-    return (float)fmax((double)logits[token] - largest - mr_log_e(sum), -FLT_MAX);
+bool mr_sampling_is_greedy(const mr_sampling *settings) {
+    return settings->temperature < MIN_TEMPERATURE;
 }
 
-bool mr_sampler_pick(mr_sampler *sampler, const float *logits, const mr_draw *draw, mr_sample *sample) {
-    const float *penalized = penalize(sampler, logits, draw);
-    int32_t token = find_largest(sampler, penalized);
-    if (token < 0) return false;
-    if (draw->settings.temperature >= MIN_TEMPERATURE)
-        token = draw_token(sampler, penalized, penalized[token], draw);
-    *sample = (mr_sample){token, draw->wants_logprob ? mr_sampler_logprob(sampler, logits, token) : 0};
+int32_t mr_sampler_pick(mr_sampler *sampler, const float *logits, const mr_draw *draw) {
+    const float *adjusted = adjust(sampler, logits, draw);
+    int32_t token = find_largest(sampler, adjusted);
+    if (token == MR_NO_TOKEN || mr_sampling_is_greedy(&draw->settings)) return token;
+    return draw_token(sampler, adjusted, adjusted[token], draw);
+}
+
+/* ---- Log probabilities ---- */
+
+bool mr_sampler_softmax(mr_sampler *sampler, const float *logits, mr_softmax *softmax) {
+    float largest = sampler->kernels->max(logits, sampler->size);
+    *softmax = (mr_softmax){logits, sampler->size, .largest = largest};
+    if (!isfinite(largest)) return false;
+    softmax->log_sum = mr_log_e(sampler->kernels->exp_sum(sampler->scores, logits, sampler->size, largest, 1));
     return true;
+}
+
+float mr_softmax_logprob(const mr_softmax *softmax, int32_t token) {
+    return (float)fmax(softmax->logits[token] - softmax->largest - softmax->log_sum, -FLT_MAX);
+}
+
+int mr_softmax_top(const mr_softmax *softmax, int count, int32_t *tokens) {
+    const float *logits = softmax->logits;
+    int n_found = 0;
+    float least = -INFINITY; /* that a token must beat */
+    for (int32_t token = 0; count > 0 && token < softmax->size; token++) {
+        if (!(logits[token] > least)) continue;
+        int at = n_found < count ? n_found++ : count - 1;
+        for (; at > 0 && logits[tokens[at - 1]] < logits[token]; at--) tokens[at] = tokens[at - 1];
+        tokens[at] = token;
+        if (n_found == count) least = logits[tokens[count - 1]];
+    }
+    return n_found;
+}
+
+float mr_sampler_logprob(mr_sampler *sampler, const float *logits, int32_t token) {
+    mr_softmax softmax;
+    (void)mr_sampler_softmax(sampler, logits, &softmax);
+    return mr_softmax_logprob(&softmax, token);
 }

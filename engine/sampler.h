@@ -4,6 +4,7 @@
 #pragma once
 
 #include "engine/request.h"
+#include "engine/text/grammar.h"
 #include "kernels/kernels.h"
 
 typedef struct {
@@ -11,22 +12,38 @@ typedef struct {
     uint64_t seed;
     const int32_t *tokens; /* the prompt, then the output so far */
     int n_prompt, n_tokens;
-    bool wants_logprob;
+    const mr_bias *biases;
+    size_t n_biases;
+    mr_grammar_cursor *cursor; /* if not NULL, only what it allows is picked */
 } mr_draw;
 
-typedef struct {
-    int32_t token;
-    float logprob;
-} mr_sample;
+/* Whether every seed picks the same token. */
+bool mr_sampling_is_greedy(const mr_sampling *settings);
 
-/* Scratch memory for one thread. */
+/* Scratch memory for one thread. Each row of logits is padded as mr_logits_stride says. */
 typedef struct mr_sampler mr_sampler;
 
 mr_sampler *mr_sampler_create(const mr_kernels *kernels, int vocab_size);
 void mr_sampler_destroy(mr_sampler *sampler);
 
-/* `logits` is padded as mr_logits_stride says. False if the largest is not a finite number. */
-bool mr_sampler_pick(mr_sampler *sampler, const float *logits, const mr_draw *draw, mr_sample *sample);
+/* MR_NO_TOKEN if the largest logit is not a finite number, or the cursor allows no token. */
+int32_t mr_sampler_pick(mr_sampler *sampler, const float *logits, const mr_draw *draw);
 
-/* From the logits as they are. The largest must be finite. */
+/* The model's own distribution. It lasts as long as the logits do. */
+typedef struct {
+    const float *logits;
+    int size;
+    double largest, log_sum;
+} mr_softmax;
+
+/* False if the largest logit is not a finite number. */
+bool mr_sampler_softmax(mr_sampler *sampler, const float *logits, mr_softmax *softmax);
+
+/* Always finite. */
+float mr_softmax_logprob(const mr_softmax *softmax, int32_t token);
+
+/* Lists the likeliest tokens, likeliest first. Returns how many: `count`, unless too few are possible. */
+int mr_softmax_top(const mr_softmax *softmax, int count, int32_t *tokens);
+
+/* Of one token. The largest logit must be finite. */
 float mr_sampler_logprob(mr_sampler *sampler, const float *logits, int32_t token);

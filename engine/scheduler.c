@@ -24,10 +24,21 @@ struct mr_scheduler {
     /* While a step is planned. */
     slot *next;
     mr_quota quota;
+    int logits_left;
 };
 
 static int pages_for(int n_tokens) {
     return MR_CEIL_DIV(n_tokens, MR_PAGE_TOKENS);
+}
+
+static int length_of(const mr_sequence *sequence) {
+    return sequence->n_tokens + sequence->n_trial;
+}
+
+void mr_sequence_continue(mr_sequence *sequence, int first_output, int n_trial) {
+    sequence->first_output = first_output;
+    sequence->n_trial = n_trial;
+    sequence->n_computed = MR_MIN(sequence->n_computed, first_output);
 }
 
 /* Counts from the oldest in flight. */
@@ -90,7 +101,7 @@ void mr_scheduler_add(mr_scheduler *scheduler, mr_sequence *sequence) {
 /* The last page first, so that the cache keeps the start of a prompt longest. */
 static void release_pages(mr_scheduler *scheduler, mr_sequence *sequence) {
     while (sequence->n_pages > 0) mr_pages_release(scheduler->pages, sequence->pages[--sequence->n_pages]);
-    sequence->n_computed = 0;
+    sequence->n_computed = sequence->n_published = 0;
     sequence->generating = false;
 }
 
@@ -134,7 +145,7 @@ void mr_scheduler_restart(mr_scheduler *scheduler, int n_pages) {
 /* False if the sequence had to give way itself. */
 static bool find_pages(mr_scheduler *scheduler, int index) {
     mr_sequence *sequence = scheduler->all[index];
-    while (index < scheduler->n_running && sequence->n_pages < pages_for(sequence->n_tokens)) {
+    while (index < scheduler->n_running && sequence->n_pages < pages_for(length_of(sequence))) {
         if (mr_pages_available(scheduler->pages) == 0) {
             preempt_youngest(scheduler);
         } else {
@@ -145,12 +156,22 @@ static bool find_pages(mr_scheduler *scheduler, int index) {
 }
 
 /* Pages are published as they are planned, so that a later span of the same step can share them. */
+static void publish(mr_scheduler *scheduler, mr_sequence *sequence) {
+    const int n_full = MR_MIN(sequence->n_computed, sequence->n_tokens) / MR_PAGE_TOKENS;
+    for (int i = sequence->n_published; i < n_full; i = ++sequence->n_published) {
+        mr_pages_publish(scheduler->pages, sequence->pages[i], i ? sequence->pages[i - 1] : MR_NO_PAGE,
+                         sequence->tokens + (size_t)i * MR_PAGE_TOKENS);
+    }
+}
+
 static void add_span(mr_scheduler *scheduler, mr_sequence *sequence) {
     slot *next = scheduler->next;
     mr_step *step = &next->plan.step;
-    int first = sequence->n_computed, n_rows = sequence->n_tokens - first;
-    if (!sequence->whole) n_rows = MR_MIN(n_rows, scheduler->quota.rows - step->n_rows);
-    int end = first + n_rows, n_outputs = sequence->every_row ? n_rows : end == sequence->n_tokens;
+    const int first = sequence->n_computed, first_output = MR_MAX(first, sequence->first_output);
+    int end = length_of(sequence);
+    if (!sequence->whole) end = MR_MIN(end, first + scheduler->quota.rows - step->n_rows);
+    if (!sequence->every_row) end = MR_MIN(end, first_output + scheduler->logits_left);
+    const int n_rows = end - first, n_outputs = MR_MAX(end - first_output, 0);
     next->plan.sequences[step->n_spans] = sequence;
     next->spans[step->n_spans++] = (mr_span){first, n_rows, n_outputs, step->n_pages};
     memcpy(next->tokens + step->n_rows, sequence->tokens + first, (size_t)n_rows * sizeof(int32_t));
@@ -158,20 +179,18 @@ static void add_span(mr_scheduler *scheduler, mr_sequence *sequence) {
     step->n_rows += n_rows;
     step->n_outputs += n_outputs;
     step->n_pages += pages_for(end);
-    for (int i = first / MR_PAGE_TOKENS; !sequence->every_row && i < end / MR_PAGE_TOKENS; i++) {
-        mr_pages_publish(scheduler->pages, sequence->pages[i], i ? sequence->pages[i - 1] : MR_NO_PAGE,
-                         sequence->tokens + (size_t)i * MR_PAGE_TOKENS);
-    }
     sequence->n_computed = end;
-    sequence->generating = end == sequence->n_tokens && end < sequence->max_tokens;
+    sequence->generating = end >= sequence->n_tokens && sequence->n_tokens < sequence->max_tokens;
     sequence->in_flight++;
+    if (sequence->every_row) return;
+    scheduler->logits_left -= n_outputs;
+    publish(scheduler, sequence);
 }
 
-/* Fills a waiting sequence's page table from the cache. Its last token is left, to give logits. */
+/* Fills a waiting sequence's page table from the cache. */
 static int match(const mr_scheduler *scheduler, const mr_sequence *sequence) {
-    if (sequence->every_row) return 0;
-    return mr_pages_match(scheduler->pages, sequence->tokens, (sequence->n_tokens - 1) / MR_PAGE_TOKENS,
-                          sequence->pages);
+    const int max_pages = MR_MIN(sequence->first_output, sequence->n_tokens) / MR_PAGE_TOKENS;
+    return mr_pages_match(scheduler->pages, sequence->tokens, max_pages, sequence->pages);
 }
 
 /* The waiting sequence with the longest cached prefix, unless the first has been passed over enough. */
@@ -192,7 +211,7 @@ static int choose(const mr_scheduler *scheduler) {
 static bool fits(const mr_scheduler *scheduler, const mr_sequence *sequence, int n_cached) {
     const int n_rows = scheduler->next->plan.step.n_rows;
     if (sequence->whole && n_rows > 0 && n_rows + sequence->n_tokens > scheduler->quota.rows) return false;
-    int needed = pages_for(sequence->n_tokens);
+    int needed = pages_for(length_of(sequence));
     for (int i = 0; i < n_cached; i++) needed -= mr_pages_is_held(scheduler->pages, sequence->pages[i]);
     int available = mr_pages_available(scheduler->pages);
     if (available >= needed + scheduler->n_running) return true;
@@ -216,6 +235,7 @@ static bool admit(mr_scheduler *scheduler) {
     scheduler->all[scheduler->n_running++] = sequence;
     for (; sequence->n_pages < n_cached; sequence->n_pages++)
         mr_pages_retain(scheduler->pages, sequence->pages[sequence->n_pages]);
+    sequence->n_published = n_cached;
     sequence->n_computed = n_cached * MR_PAGE_TOKENS;
     if (!sequence->started) sequence->n_cached = sequence->n_computed;
     sequence->started = true;
@@ -224,10 +244,10 @@ static bool admit(mr_scheduler *scheduler) {
 
 static void fill_step(mr_scheduler *scheduler) {
     const int n_preempted = scheduler->n_preempted;
-    for (int i = 0; scheduler->next->plan.step.n_rows < scheduler->quota.rows; i++) {
+    for (int i = 0; scheduler->next->plan.step.n_rows < scheduler->quota.rows && scheduler->logits_left > 0; i++) {
         if (i == scheduler->n_running && (scheduler->n_preempted > n_preempted || !admit(scheduler))) break;
         mr_sequence *sequence = scheduler->all[i];
-        if (sequence->n_computed == sequence->n_tokens) continue;
+        if (sequence->in_flight > 0 && sequence->n_computed >= sequence->n_tokens) continue;
         if (sequence->generating && scheduler->quota.generating-- <= 0) continue;
         if (!find_pages(scheduler, i)) break;
         add_span(scheduler, sequence);
@@ -240,6 +260,7 @@ const mr_plan *mr_scheduler_plan(mr_scheduler *scheduler) {
     next->plan.step = (mr_step){.spans = next->spans, .tokens = next->tokens, .pages = next->page_tables};
     scheduler->quota =
         mr_pacing_quota(&scheduler->limits, scheduler->all, scheduler->n_running, scheduler->count);
+    scheduler->logits_left = mr_stage_max_logits(scheduler->limits);
     fill_step(scheduler);
     if (next->plan.step.n_rows == 0) return NULL;
     next->plan.n_preempted = scheduler->n_preempted;

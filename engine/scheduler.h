@@ -6,23 +6,30 @@
  *
  * Up to limits.lookahead + 1 steps are in flight: planned, and not yet taken. Every stage runs them in order,
  * so a step may read pages that one before it writes, and reuse pages that one before it reads. A sequence
- * has no rows to plan while its logits are in flight, and they hold good even if it is preempted meanwhile.
- */
+ * has no rows to plan while a span that reaches its last token is in flight, and its outputs hold good even
+ * if it is preempted meanwhile. */
 #pragma once
 
 #include "engine/pages.h"
 
+/*     tokens    | settled, n_tokens       | on trial, n_trial |
+ *     outputs                   first_output ^ ................
+ *
+ * Tokens on trial, such as a draft or a label, may be replaced by others. Their KV is then written over, so
+ * the cache gets only pages of settled tokens. */
 typedef struct {
-    /* The owner's. It appends a token after each step that gave the sequence logits. */
+    /* The owner's. As it takes a span's outputs, it moves first_output past them or, if the span reaches its
+     * last settled token, changes the tokens and calls mr_sequence_continue. */
     int32_t *tokens;
-    int n_tokens;
-    int max_tokens; /* the most that it will ever have: no more than the context */
-    bool every_row; /* each token is an output, so none can come from the cache */
+    int n_tokens, n_trial;
+    int max_tokens;   /* the most of both that it will ever have: no more than the context */
+    int first_output; /* neither this position nor a later one can come from the cache */
+    bool every_row;   /* it is pooled: first_output stays 0, and outputs are no logits */
     bool whole;     /* all its tokens go in one step, which has room for them; needs every_row */
 
     /* The scheduler's, and zero at first. */
     int32_t *pages;
-    int n_pages;
+    int n_pages, n_published;
     int n_computed;  /* tokens with KV, once the planned steps have run */
     int n_cached;    /* tokens that the cache served when it first ran */
     int passed_over; /* times that a later sequence was admitted first */
@@ -30,6 +37,10 @@ typedef struct {
     bool started;
     bool generating; /* its prompt is planned, and it has not been preempted since */
 } mr_sequence;
+
+/* Asks for the outputs from this position on. The tokens before it are as they were computed, and those that
+ * were settled before the latest span all lie before it. */
+void mr_sequence_continue(mr_sequence *sequence, int first_output, int n_trial);
 
 typedef struct {
     mr_step step;

@@ -127,12 +127,14 @@ static bool field_from_avro(json_t *record, const char *name, const json_t *json
 }
 
 bool mr_metadata_is_text(const char *field) {
-    return strcmp(field, "metadata") == 0 || strcmp(field, "chat_template_kwargs") == 0;
+    return strcmp(field, "metadata") == 0 || strcmp(field, "chat_template_kwargs") == 0 ||
+           strcmp(field, "response_format") == 0;
 }
 
 bool mr_metadata_from_avro(json_t *record, mr_error *err) {
     bool ok = field_from_avro(record, "metadata", json_object_get(record, "metadata_json_keys"), err) &&
-              field_from_avro(record, "chat_template_kwargs", NULL, err);
+              field_from_avro(record, "chat_template_kwargs", NULL, err) &&
+              field_from_avro(record, "response_format", NULL, err);
     json_object_del(record, "metadata_json_keys");
     return ok;
 }

@@ -15,7 +15,7 @@
 json_t *mr_metadata_from_json(const mr_json_span *span, mr_error *err);
 
 /* Whether a record's field of this name is held as canonical text: the metadata, and a job's
- * chat_template_kwargs, which is that same text in Avro. */
+ * chat_template_kwargs and response_format, which are that same text in Avro. */
 bool mr_metadata_is_text(const char *field);
 
 /* Each changes the shape of those fields, in place. In someone's own schema, they may be any map or record,
