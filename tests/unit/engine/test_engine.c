@@ -1,36 +1,8 @@
 /* The engine, through its door. */
-#include "base/queue.h"
 #include "base/utf8.h"
-#include "engine/engine.h"
-#include "tests/unit/engine/toy_model.h"
+#include "tests/unit/engine/toy_engine.h"
 
 enum { N_JOBS = 24 };
-
-static mr_engine *create(mr_engine_options options) {
-    mr_error err;
-    options.model_path = options.model_path ? options.model_path : "toy.gguf";
-    mr_engine *engine = mr_engine_create(&options, &err);
-    if (!engine) fail_msg("%s", err.message);
-    return engine;
-}
-
-static mr_request prompt_request(const char *prompt, int max_tokens) {
-    mr_request request = mr_request_default();
-    request.prompt = mr_str_copy(mr_str_of(prompt));
-    request.max_tokens = max_tokens;
-    request.sampling.temperature = 1;
-    request.ignore_eos = true;
-    return request;
-}
-
-static mr_completion answer(mr_engine *engine, mr_request request) {
-    mr_completion completion;
-    void *tag = NULL;
-    assert_true(mr_engine_submit(engine, &request, engine));
-    assert_true(mr_engine_poll(engine, MR_WAIT_FOREVER, &tag, &completion));
-    assert_ptr_equal(tag, engine);
-    return completion;
-}
 
 static uint64_t digest(mr_completion completion) {
     assert_int_equal(completion.error.status, MR_OK);
@@ -119,11 +91,6 @@ static void a_seed_decides_the_sample_and_without_one_the_id_does(void **state) 
     mr_engine_destroy(engine);
 }
 
-static void collect_text(void *context, void *tag, mr_str text) {
-    (void)tag;
-    mr_buf_add_str(context, text);
-}
-
 static void a_stop_string_cuts_the_text_and_is_never_streamed(void **state) {
     (void)state;
     mr_engine *engine = create((mr_engine_options){0});
@@ -145,14 +112,6 @@ static void a_stop_string_cuts_the_text_and_is_never_streamed(void **state) {
     mr_completion_free(&whole);
     mr_completion_free(&cut);
     mr_buf_free(&streamed);
-}
-
-static void assert_error(mr_completion completion, mr_status status, const char *message) {
-    assert_int_equal(completion.finish, MR_FINISH_ERROR);
-    assert_int_equal(completion.error.status, status);
-    assert_contains(completion.error.message, message);
-    assert_null(completion.text.data);
-    mr_completion_free(&completion);
 }
 
 static void a_job_that_could_never_run_is_refused_without_a_step(void **state) {

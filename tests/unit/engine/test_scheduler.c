@@ -16,6 +16,7 @@ typedef struct {
     mr_scheduler *scheduler;
     uint64_t kv[MAX_PAGES][MR_PAGE_TOKENS];
     int n_in_flight, highest_page, n_finished, n_preempted, n_cached;
+    test_rng *trials; /* if not NULL, sequences try tokens and take some of them back */
 } world;
 
 static world *create_world(mr_stage_limits limits) {
@@ -42,7 +43,7 @@ static void destroy_world(world *sim) {
 static mr_sequence *add_job(world *sim, int family, int n_shared, int own, int n_prompt, int max_tokens) {
     job *next = mr_alloc(1, sizeof *next);
     for (int i = 0; i < CONTEXT; i++) next->tokens[i] = i < n_shared ? family : own;
-    next->sequence = (mr_sequence){.tokens = next->tokens, .n_tokens = n_prompt, .max_tokens = max_tokens};
+    next->sequence = (mr_sequence){.tokens = next->tokens, .n_tokens = n_prompt, .max_tokens = max_tokens, .first_output = n_prompt - 1};
     mr_scheduler_add(sim->scheduler, &next->sequence);
     return &next->sequence;
 }
@@ -64,6 +65,7 @@ static void visit_span(world *sim, const mr_plan *plan, int index, bool writes) 
 static void compute(world *sim, const mr_plan *plan) {
     assert_in_range(plan->step.n_rows, 1, sim->limits.max_rows);
     assert_in_range(plan->step.n_spans, 1, sim->limits.max_outputs);
+    assert_in_range(plan->step.n_outputs, 0, mr_stage_max_logits(sim->limits));
     sim->n_preempted += plan->n_preempted;
     for (int i = 0; i < plan->step.n_spans; i++) visit_span(sim, plan, i, true);
     for (int i = 0; i < plan->step.n_spans; i++) visit_span(sim, plan, i, false);
@@ -73,9 +75,18 @@ static void compute(world *sim, const mr_plan *plan) {
         const mr_sequence *sequence = plan->sequences[i];
         assert_memory_equal(tokens, sequence->tokens + span->first_position,
                             (size_t)span->n_rows * sizeof *tokens);
-        assert_int_equal(span->n_outputs, span->first_position + span->n_rows == sequence->n_tokens);
         tokens += span->n_rows;
     }
+}
+
+/* As with a draft: it keeps some of the tokens that were tried, adds one, and tries others. */
+static void settle_tokens(world *sim, mr_sequence *sequence, int n_tried) {
+    test_rng *rng = sim->trials;
+    sequence->n_tokens += (rng ? test_int(rng, 0, n_tried) : 0) + 1;
+    const int room = MR_MAX(sequence->max_tokens - sequence->n_tokens - 1, 0);
+    const int n_trial = rng ? test_int(rng, 0, MR_MIN(room, 40)) : 0;
+    for (int i = -1; rng && i < n_trial; i++) sequence->tokens[sequence->n_tokens + i] = test_int(rng, 0, 9) / 9;
+    mr_sequence_continue(sequence, sequence->n_tokens - 1, n_trial);
 }
 
 static const mr_plan *step(world *sim) {
@@ -88,8 +99,14 @@ static const mr_plan *step(world *sim) {
         const mr_span *span = &plan->step.spans[i];
         mr_sequence *sequence = plan->sequences[i];
         if (!sequence || !span->n_outputs) continue;
-        assert_int_equal(span->first_position + span->n_rows, sequence->n_tokens); /* no token comes twice */
-        if (++sequence->n_tokens < sequence->max_tokens) continue;
+        const int end = span->first_position + span->n_rows;
+        assert_int_equal(end - span->n_outputs, sequence->first_output); /* none is missed, or comes twice */
+        if (end < sequence->n_tokens) {
+            sequence->first_output = end;
+            continue;
+        }
+        settle_tokens(sim, sequence, end - sequence->n_tokens);
+        if (sequence->n_tokens < sequence->max_tokens) continue;
         remove_job(sim, sequence);
         sim->n_finished++;
     }
@@ -104,13 +121,15 @@ static void every_job_finishes_and_reads_only_its_own_history(void **state) {
         world *sim =
             create_world((mr_stage_limits){test_int(&rng, 1, 200), test_int(&rng, 1, 8), CONTEXT,
                                            .n_pages = test_int(&rng, 5, 20), .lookahead = (int)(seed % 5)});
+        if (seed % 3) sim->trials = &rng;
         for (int left = 25, steps = 0; left > 0 || mr_scheduler_count(sim->scheduler) > 0; steps++) {
             assert_in_range(steps, 0, 20000);
             int count = mr_scheduler_count(sim->scheduler), event = test_int(&rng, 0, 299);
             if (left > 0 && count < CAPACITY && (count == 0 || event < 100)) {
                 int n_prompt = test_int(&rng, 1, CONTEXT - 1);
-                add_job(sim, test_int(&rng, 0, 1), test_int(&rng, 0, 100), test_int(&rng, 0, 3), n_prompt,
+                mr_sequence *added = add_job(sim, test_int(&rng, 0, 1), test_int(&rng, 0, 100), test_int(&rng, 0, 3), n_prompt,
                         test_int(&rng, n_prompt + 1, CONTEXT));
+                if (event % 5 == 0) added->first_output = 0;
                 left--;
             } else if (event == 100) {
                 remove_job(sim, mr_scheduler_at(sim->scheduler, test_int(&rng, 0, count - 1)));

@@ -104,6 +104,15 @@ static inline void assert_same_job(const mr_job *a, const mr_job *b) {
     assert_int_equal(x->seed, y->seed);
     assert_int_equal(x->ignore_eos, y->ignore_eos);
     assert_int_equal(x->logprobs, y->logprobs);
+    assert_int_equal(x->prompt_logprobs, y->prompt_logprobs);
+    assert_int_equal(x->top_logprobs, y->top_logprobs);
+    assert_int_equal(x->n_samples, y->n_samples);
+    assert_int_equal(x->truncate, y->truncate);
+    assert_same_text(x->json_schema, y->json_schema);
+    assert_int_equal(x->n_biases, y->n_biases);
+    if (x->n_biases) assert_memory_equal(x->biases, y->biases, x->n_biases * sizeof *x->biases);
+    assert_int_equal(x->n_choices, y->n_choices);
+    for (size_t i = 0; i < MR_MIN(x->n_choices, y->n_choices); i++) assert_same_text(x->choices[i], y->choices[i]);
 }
 
 static inline void assert_job_survives(int format, const mr_job *job) {
@@ -177,6 +186,26 @@ static inline mr_sampling random_sampling(test_rng *rng) {
                          .repetition_penalty = test_float(rng) + 2};
 }
 
+/* Adds those of the fields that shape an answer which go with what the request has. */
+static inline void add_random_shape(mr_request *request, test_rng *rng) {
+    const bool is_free_text = request->n_stops || request->ignore_eos;
+    request->prompt_logprobs = coin(rng);
+    if (request->prompt_logprobs || request->logprobs) request->top_logprobs = test_int(rng, 0, 20);
+    if (!is_free_text && !request->logprobs) {
+        request->n_choices = (size_t)test_int(rng, 1, 3);
+        request->choices = mr_alloc(request->n_choices, sizeof(mr_str));
+        for (size_t i = 0; i < request->n_choices; i++)
+            request->choices[i] = mr_str_of(mr_sprintf("é \"%zu", 3 - i));
+        return;
+    }
+    if (!is_free_text) request->json_schema = random_metadata(rng);
+    if (coin(rng)) request->n_samples = test_int(rng, 1, MR_MAX_SAMPLES);
+    request->n_biases = (size_t)test_int(rng, 0, 2);
+    request->biases = mr_alloc(request->n_biases, sizeof(mr_bias));
+    for (size_t i = 0; i < request->n_biases; i++)
+        request->biases[i] = (mr_bias){i ? 0 : test_int(rng, 1, 999999), test_float(rng) * 100};
+}
+
 static inline mr_job random_job(test_rng *rng) {
     mr_job job = {.request = mr_request_default(), .metadata = random_metadata(rng)};
     mr_request *request = &job.request;
@@ -202,6 +231,8 @@ static inline mr_job random_job(test_rng *rng) {
         request->input = request->prompt;
         request->prompt = (mr_str){0};
     }
+    if (!request->input.data) add_random_shape(request, rng);
+    request->truncate = coin(rng);
     if (coin(rng)) job.model = random_text(rng, 1);
     if (coin(rng)) job.deadline_unix_ms = 1700000000000 + test_int(rng, 0, INT32_MAX);
     return job;

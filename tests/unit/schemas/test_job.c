@@ -27,7 +27,8 @@ static void every_field_reaches_its_place_in_the_request(void **state) {
                                    .seed = INT64_MIN,
                                    .stops = (mr_str[]){MR_STR("x"), MR_STR("\n")},
                                    .n_stops = 2,
-                                   .ignore_eos = true}};
+                                   .ignore_eos = true,
+ .n_samples = 1}};
     assert_same_job(&job, &expected);
     mr_job_free(&job);
 }
@@ -87,9 +88,7 @@ static void a_bad_field_is_explained_and_the_id_and_metadata_after_it_survive(vo
         {"\"promt\":\"p\"", "unknown field \"promt\": did you mean \"prompt\"?"},
         {"\"MaxTokens\":null", "did you mean \"max_tokens\"?"},
         {"\"customer\":1", "unknown field \"customer\": data of your own goes in the job's metadata"},
-        {"\"choices\":[\"a\"]", "does not support the field \"choices\""},
-        {"\"response_format\":{}", "does not support the field \"response_format\""},
-        {"\"n\":1", "does not support the field \"n\""},
+        {"\"tools\":[]", "does not support the field \"tools\""},
         {"\"prompt\":\"p\",\"model\":7", "model must be a string, but is a number"},
         {"\"prompt\":\"p\",\"deadline\":1896112800", "looks like seconds"},
         {"\"prompt\":\"p\",\"deadline\":1896112800000000", "looks like a smaller unit"},

@@ -25,13 +25,16 @@ static mr_completion random_completion(test_rng *rng) {
             completion.embedding[i] = ldexpf(test_float(rng), test_int(rng, -150, 127));
         }
     }
-    if (coin(rng)) return completion;
-    completion.n_logprobs = (size_t)completion.completion_tokens;
-    completion.logprobs = mr_alloc(4, sizeof *completion.logprobs);
-    for (size_t i = 0; i < completion.n_logprobs; i++) {
-        completion.logprobs[i] = (mr_logprob){.logprob = test_float(rng) - 1, .bytes = random_text(rng, 0)};
-        completion.logprobs[i].bytes.size /= 2;
+    if (coin(rng)) completion.logprobs = random_logprobs(rng, &completion.n_logprobs, true);
+    if (coin(rng)) completion.prompt_logprobs = random_logprobs(rng, &completion.n_prompt_logprobs, true);
+    completion.truncated_tokens = test_int(rng, 0, 1);
+    if (coin(rng)) completion.scores = mr_alloc(completion.n_scores = 3, sizeof(mr_score));
+    for (size_t i = 0; i < completion.n_scores; i++) {
+        completion.scores[i] = (mr_score){mr_str_of(mr_sprintf("é \"%zu", 3 - i)),
+                                          ldexpf(fabsf(test_float(rng)), test_int(rng, -160, 0))};
     }
+    if (has_samples) completion.samples = mr_alloc(completion.n_samples = 2, sizeof completion);
+    for (size_t i = 0; i < completion.n_samples; i++) completion.samples[i] = random_completion(rng, false);
     return completion;
 }
 

@@ -115,7 +115,7 @@ static void a_field_that_could_change_the_answer_is_passed_over_only_if_null(voi
     (void)state;
     static const char *const cases[][2] = {
         {ROW(PROMPT ",{'name':'max_token','type':['null','int']}"), "did you mean \"max_tokens\"?"},
-        {ROW(PROMPT ",{'name':'n','type':['null','int']}"), "does not support the field \"n\""},
+        {ROW(PROMPT ",{'name':'best_of','type':['null','int']}"), "does not support the field \"best_of\""},
         {ROW(PROMPT ",{'name':'novelty','type':['null','int'],'must_understand':true}"), "\"novelty\""},
     };
     for (size_t i = 0; i < MR_COUNT(cases); i++) {
