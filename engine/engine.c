@@ -80,7 +80,8 @@ static void *prepare_all(void *context) {
 }
 
 static void take_prepared(mr_engine *engine) {
-    for (mr_generation *next; (next = mr_queue_pop(engine->prepared, engine->n_active ? 0 : MR_WAIT_FOREVER));) {
+    for (mr_generation *next;
+         (next = mr_queue_pop(engine->prepared, engine->n_active ? 0 : MR_WAIT_FOREVER));) {
         engine->active[engine->n_active++] = next;
         if (next->cancelled) engine->has_cancellations = true;
     }
@@ -105,7 +106,8 @@ static void deliver_finished(mr_engine *engine) {
             continue;
         }
         for (int j = 0; j < generation->n_started; j++) { /* a failure leaves some */
-            if (generation->replies[j]) mr_scheduler_remove(engine->scheduler, &generation->replies[j]->sequence);
+            if (generation->replies[j])
+                mr_scheduler_remove(engine->scheduler, &generation->replies[j]->sequence);
         }
         deliver(engine, generation);
     }
@@ -149,7 +151,8 @@ static mr_engine_stats count_outputs(const mr_engine *engine, const mr_plan *pla
     }
     for (const output *each = engine->outputs; each < engine->outputs + engine->n_outputs; each++) {
         mr_generation *generation = each->reply->generation;
-        if (each->tally.n_generated && !generation->first_token_ns) generation->first_token_ns = mr_clock_ns();
+        if (each->tally.n_generated && !generation->first_token_ns)
+            generation->first_token_ns = mr_clock_ns();
         added.prompt_tokens -= each->tally.n_answer_rows;
         added.generated_tokens += each->tally.n_generated;
         added.drafted_tokens += each->tally.n_drafted;
@@ -165,7 +168,8 @@ static void take_outputs(mr_engine *engine, const mr_plan *plan, const float *ro
     for (int i = 0; i < plan->step.n_spans; i++) {
         const mr_span *span = &plan->step.spans[i];
         if (plan->sequences[i] && span->n_outputs > 0)
-            engine->outputs[engine->n_outputs++] = (output){(mr_reply *)plan->sequences[i], span, .rows = rows};
+            engine->outputs[engine->n_outputs++] =
+                (output){(mr_reply *)plan->sequences[i], span, .rows = rows};
         rows += (size_t)span->n_outputs * stride;
     }
     engine->drafts = draft_terms(engine);

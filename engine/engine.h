@@ -75,7 +75,7 @@ typedef struct {
     int64_t cached_tokens;
     int64_t generated_tokens;
     int64_t drafted_tokens, accepted_tokens; /* guessed by speculation, and those that were right */
-    int64_t preemptions; /* times that a job gave up its KV, to be recomputed */
+    int64_t preemptions;                     /* times that a job gave up its KV, to be recomputed */
     int64_t busy_ns;
     int64_t kv_used_tokens, kv_capacity_tokens;
     int64_t kv_token_bytes;

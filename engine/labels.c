@@ -51,7 +51,8 @@ static bool spell(const mr_tokenizer *tokenizer, mr_str label, bool begins_text,
     bool ok = begins_text || !mr_tokenizer_adds_space(tokenizer)
                   ? mr_tokenizer_encode(tokenizer, mr_unmarked(label), 0, out, err)
                   : encode_inside_text(tokenizer, label, out, err);
-    return ok && (out->count || mr_fail(err, MR_BAD_JOB, "the model has no tokens for it: use another label"));
+    return ok &&
+           (out->count || mr_fail(err, MR_BAD_JOB, "the model has no tokens for it: use another label"));
 }
 
 static size_t shared_tokens(const mr_tokens *a, const mr_tokens *b) {
@@ -94,9 +95,10 @@ static bool grow_tree(mr_labels *labels, spelling *all, mr_error *err) {
     for (size_t i = 0; i < labels->count; i++) {
         const size_t n_shared = i ? shared_tokens(&all[i - 1].tokens, &all[i].tokens) : 0;
         if (i && n_shared == all[i].tokens.count) {
-            return mr_fail(err, MR_BAD_JOB,
-                           "choices[%zu] and choices[%zu] are the same tokens to this model: give one of them",
-                           all[i - 1].index, all[i].index);
+            return mr_fail(
+                err, MR_BAD_JOB,
+                "choices[%zu] and choices[%zu] are the same tokens to this model: give one of them",
+                all[i - 1].index, all[i].index);
         }
         add_label(labels, &all[i], (int)n_shared);
     }
@@ -111,7 +113,8 @@ mr_labels *mr_labels_create(const mr_tokenizer *tokenizer, const mr_str *choices
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
         all[i].index = i;
-        ok = spell(tokenizer, choices[i], begins_text, &all[i].tokens, err) || mr_fail_in(err, "choices[%zu]", i);
+        ok = spell(tokenizer, choices[i], begins_text, &all[i].tokens, err) ||
+             mr_fail_in(err, "choices[%zu]", i);
     }
     ok = ok && grow_tree(labels, all, err);
     for (size_t i = 0; i < count; i++) free(all[i].tokens.ids);
@@ -149,7 +152,8 @@ static int next_fork(const mr_labels *labels, int at) {
 mr_label_path mr_labels_path(const mr_labels *labels, int32_t *tokens) {
     const node *nodes = labels->nodes;
     int last = labels->awaited;
-    for (int next; (next = next_fork(labels, last)) < labels->n_nodes && nodes[next].parent == last;) last = next;
+    for (int next; (next = next_fork(labels, last)) < labels->n_nodes && nodes[next].parent == last;)
+        last = next;
     for (int at = last; at > 0; at = nodes[at].parent) tokens[nodes[at].depth - 1] = nodes[at].token;
     return (mr_label_path){nodes[last].depth, nodes[labels->awaited].depth};
 }
@@ -169,8 +173,10 @@ bool mr_labels_take(mr_labels *labels, const mr_softmax *row) {
 
 size_t mr_labels_score(const mr_labels *labels, mr_score *scores) {
     double largest = -DBL_MAX, sum = 0;
-    for (size_t i = 0; i < labels->count; i++) largest = fmax(largest, labels->nodes[labels->ends[i]].logprob);
-    for (size_t i = 0; i < labels->count; i++) sum += mr_exp(labels->nodes[labels->ends[i]].logprob - largest);
+    for (size_t i = 0; i < labels->count; i++)
+        largest = fmax(largest, labels->nodes[labels->ends[i]].logprob);
+    for (size_t i = 0; i < labels->count; i++)
+        sum += mr_exp(labels->nodes[labels->ends[i]].logprob - largest);
     size_t best = 0;
     for (size_t i = 0; i < labels->count; i++) {
         const double weight = mr_exp(labels->nodes[labels->ends[i]].logprob - largest);

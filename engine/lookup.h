@@ -25,8 +25,8 @@ mr_draft_terms mr_draft_terms_for(int n_sequences, int max_rows);
 enum { MR_MATCH_CLASSES = 5 };
 
 typedef struct {
-    int source;                   /* where the guess for the next token lies */
-    int n_matched;                /* how many tokens before it are the same as the last ones; 0 for no guess */
+    int source;    /* where the guess for the next token lies */
+    int n_matched; /* how many tokens before it are the same as the last ones; 0 for no guess */
     float odds[MR_MATCH_CLASSES]; /* of a guess being right, by the length of its match */
 } mr_lookup;
 

@@ -11,7 +11,8 @@ static size_t line_ends_in(const mr_vocab *vocab, int32_t token) {
     return bytes.size;
 }
 
-bool mr_prelude_is_over(const mr_reasoning *reasoning, const mr_vocab *vocab, const int32_t *tokens, int count) {
+bool mr_prelude_is_over(const mr_reasoning *reasoning, const mr_vocab *vocab, const int32_t *tokens,
+                        int count) {
     if (reasoning->phase != MR_HAS_THOUGHT) return reasoning->phase == MR_ANSWERING;
     size_t n_line_ends = 0;
     while (count > 0 && tokens[count - 1] != reasoning->close_token)

@@ -40,8 +40,10 @@ static bool refuse_length(const mr_prompt_maker *maker, const mr_request *reques
                           mr_error *err) {
     mr_buf needs = {0};
     if (prompt->max_generated) mr_buf_printf(&needs, " and max_tokens is %d", prompt->max_generated);
-    if (prompt->labels) mr_buf_printf(&needs, " and the longest choice has %d", mr_labels_longest(prompt->labels));
-    mr_error_set(err, MR_JOB_TOO_LONG, "the prompt has %zu tokens%s, but the context holds %d%s: %s%s or raise --ctx-size",
+    if (prompt->labels)
+        mr_buf_printf(&needs, " and the longest choice has %d", mr_labels_longest(prompt->labels));
+    mr_error_set(err, MR_JOB_TOO_LONG,
+                 "the prompt has %zu tokens%s, but the context holds %d%s: %s%s or raise --ctx-size",
                  prompt->tokens.count, mr_buf_str(&needs).data, maker->context_tokens,
                  request->truncate ? ", and truncate cannot cut enough" : "",
                  request->truncate ? "shorten the prompt" : "shorten the prompt, set truncate",
@@ -56,7 +58,8 @@ static bool fit_prompt(const mr_prompt_maker *maker, const mr_request *request, 
     const int64_t room = (int64_t)maker->context_tokens - prompt->max_generated -
                          (prompt->labels ? mr_labels_longest(prompt->labels) : 0);
     if (count <= room) return true;
-    if (!request->truncate || room < 1 || !mr_truncate_middles(vocab_of(maker), &prompt->tokens, (size_t)room))
+    if (!request->truncate || room < 1 ||
+        !mr_truncate_middles(vocab_of(maker), &prompt->tokens, (size_t)room))
         return refuse_length(maker, request, prompt, err);
     prompt->n_truncated = (int)(count - (int64_t)prompt->tokens.count);
     return true;
@@ -83,7 +86,8 @@ static bool make_labels(const mr_prompt_maker *maker, const mr_request *request,
     return prompt->labels != NULL;
 }
 
-static bool bind_answer(const mr_prompt_maker *maker, const mr_request *request, mr_prompt *prompt, mr_error *err) {
+static bool bind_answer(const mr_prompt_maker *maker, const mr_request *request, mr_prompt *prompt,
+                        mr_error *err) {
     if (request->n_choices) return make_labels(maker, request, prompt, err);
     if (!request->json_schema.data) return true;
     prompt->cursor = mr_grammars_start(maker->grammars, request->json_schema, err);
@@ -106,10 +110,11 @@ static bool check_logprobs(const mr_request *request, const mr_prompt *prompt, m
     if (request->prompt_logprobs) count += prompt->tokens.count;
     count *= 1 + (size_t)request->top_logprobs;
     if (count <= MR_MAX_LOGPROB_ENTRIES) return true;
-    return mr_fail(err, MR_JOB_TOO_LONG,
-                   "the result could have %zu log probabilities, but the limit is %d: lower top_logprobs, n or "
-                   "max_tokens",
-                   count, MR_MAX_LOGPROB_ENTRIES);
+    return mr_fail(
+        err, MR_JOB_TOO_LONG,
+        "the result could have %zu log probabilities, but the limit is %d: lower top_logprobs, n or "
+        "max_tokens",
+        count, MR_MAX_LOGPROB_ENTRIES);
 }
 
 bool mr_prompt_make(const mr_prompt_maker *maker, const mr_request *request, mr_prompt *prompt,

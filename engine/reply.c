@@ -44,13 +44,15 @@ static void start_answer(mr_reply *reply) {
     const mr_prompt *prompt = reply->prompt;
     reply->transcript = (mr_transcript){.stops = request->stops, .n_stops = request->n_stops};
     if (request->n_messages)
-        mr_transcript_begin_reply(&reply->transcript, mr_prompter_tokenizer(reply->prompter), &prompt->tokens);
+        mr_transcript_begin_reply(&reply->transcript, mr_prompter_tokenizer(reply->prompter),
+                                  &prompt->tokens);
     reply->seed = seed_of(request, &prompt->tokens, reply->index);
     reply->lookup = mr_lookup_begin();
     reply->cursor = prompt->cursor ? mr_grammar_cursor_copy(prompt->cursor) : NULL;
     reply->is_in_prelude = (prompt->cursor || prompt->labels) && !is_prelude_over(reply);
     if (is_scoring(reply)) try_next_labels(reply);
-    if (request->logprobs) reply->completion.logprobs = mr_alloc((size_t)prompt->max_generated, sizeof(mr_logprob));
+    if (request->logprobs)
+        reply->completion.logprobs = mr_alloc((size_t)prompt->max_generated, sizeof(mr_logprob));
     if (request->prompt_logprobs && reply->index == 0) {
         reply->completion.prompt_logprobs = mr_alloc(prompt->tokens.count - 1, sizeof(mr_logprob));
         reply->sequence.first_output = 0;
@@ -104,9 +106,10 @@ static void finish(mr_reply *reply, mr_finish reason) {
 }
 
 static void fail_for_model(mr_reply *reply) {
-    mr_error_set(&reply->completion.error, MR_BAD_MODEL,
-                 "the model's %s are not finite numbers: its file may be damaged, so fetch or convert it again",
-                 reply->completion.embedding ? "embeddings" : "logits");
+    mr_error_set(
+        &reply->completion.error, MR_BAD_MODEL,
+        "the model's %s are not finite numbers: its file may be damaged, so fetch or convert it again",
+        reply->completion.embedding ? "embeddings" : "logits");
     finish(reply, MR_FINISH_ERROR);
 }
 
@@ -232,8 +235,9 @@ static bool ends_before(const mr_reply *reply, int32_t token) {
 static void append(row at, int32_t token) {
     mr_reply *reply = at.reply;
     mr_completion *completion = &reply->completion;
-    const mr_str bytes =
-        mr_prompter_is_control(reply->prompter, token) ? MR_STR("") : mr_prompter_bytes(reply->prompter, token);
+    const mr_str bytes = mr_prompter_is_control(reply->prompter, token)
+                             ? MR_STR("")
+                             : mr_prompter_bytes(reply->prompter, token);
     if (completion->logprobs) add_logprob(at, token, bytes, completion->logprobs, &completion->n_logprobs);
     if (reply->finished) return;
     reply->sequence.tokens[reply->sequence.n_tokens++] = token;
@@ -278,12 +282,14 @@ static row next_row(row at) {
 
 static mr_reply_tally score_path(row at, int n_rows) {
     mr_reply_tally tally = {0};
-    for (; n_rows > 0 && !at.reply->finished; n_rows--, at = next_row(at)) tally.n_generated += score_labels(at);
+    for (; n_rows > 0 && !at.reply->finished; n_rows--, at = next_row(at))
+        tally.n_generated += score_labels(at);
     if (!at.reply->finished) try_next_labels(at.reply);
     return tally;
 }
 
-/* The first row is the last token's, and the others a draft's. Each counts only if the draft was right so far.
+/* The first row is the last token's, and the others a draft's. Each counts only if the draft was right so
+ * far.
  */
 static mr_reply_tally draw_tokens(row at, int n_rows, mr_draft_terms drafts) {
     mr_reply *reply = at.reply;
@@ -307,8 +313,8 @@ static mr_reply_tally draw_tokens(row at, int n_rows, mr_draft_terms drafts) {
     return tally;
 }
 
-mr_reply_tally mr_reply_advance(mr_reply *reply, mr_sampler *sampler, const mr_span *span, const float *logits,
-                                mr_draft_terms drafts) {
+mr_reply_tally mr_reply_advance(mr_reply *reply, mr_sampler *sampler, const mr_span *span,
+                                const float *logits, mr_draft_terms drafts) {
     row at = {reply, sampler, logits};
     int n_rows = span->n_outputs;
     for (; n_rows > 0 && reply->sequence.first_output < prompt_length(reply) - 1 && !reply->finished;

@@ -42,8 +42,8 @@ typedef struct {
 } mr_reply_tally;
 
 /* Takes a span's logits, and either finishes or sets the sequence going again. */
-mr_reply_tally mr_reply_advance(mr_reply *reply, mr_sampler *sampler, const mr_span *span, const float *logits,
-                                mr_draft_terms drafts);
+mr_reply_tally mr_reply_advance(mr_reply *reply, mr_sampler *sampler, const mr_span *span,
+                                const float *logits, mr_draft_terms drafts);
 
 /* For a text to embed: takes a span's outputs, and finishes if they are its last. */
 void mr_reply_pool(mr_reply *reply, const mr_arch *arch, const mr_span *span, const float *rows);

@@ -88,7 +88,8 @@ static void penalize(mr_sampler *sampler, const mr_draw *draw) {
 static const float *adjust(mr_sampler *sampler, const float *logits, const mr_draw *draw) {
     if (!draw->n_biases && !draw->cursor && !has_penalties(&draw->settings)) return logits;
     memcpy(sampler->scores, logits, (size_t)sampler->size * sizeof *logits);
-    for (size_t i = 0; i < draw->n_biases; i++) sampler->scores[draw->biases[i].token] += draw->biases[i].bias;
+    for (size_t i = 0; i < draw->n_biases; i++)
+        sampler->scores[draw->biases[i].token] += draw->biases[i].bias;
     if (has_penalties(&draw->settings)) penalize(sampler, draw);
     if (draw->cursor) (void)mr_grammar_cursor_mask(draw->cursor, sampler->scores);
     return sampler->scores;
@@ -181,7 +182,8 @@ bool mr_sampler_softmax(mr_sampler *sampler, const float *logits, mr_softmax *so
     float largest = sampler->kernels->max(logits, sampler->size);
     *softmax = (mr_softmax){logits, sampler->size, .largest = largest};
     if (!isfinite(largest)) return false;
-    softmax->log_sum = mr_log_e(sampler->kernels->exp_sum(sampler->scores, logits, sampler->size, largest, 1));
+    softmax->log_sum =
+        mr_log_e(sampler->kernels->exp_sum(sampler->scores, logits, sampler->size, largest, 1));
     return true;
 }
 

@@ -244,7 +244,8 @@ static bool admit(mr_scheduler *scheduler) {
 
 static void fill_step(mr_scheduler *scheduler) {
     const int n_preempted = scheduler->n_preempted;
-    for (int i = 0; scheduler->next->plan.step.n_rows < scheduler->quota.rows && scheduler->logits_left > 0; i++) {
+    for (int i = 0; scheduler->next->plan.step.n_rows < scheduler->quota.rows && scheduler->logits_left > 0;
+         i++) {
         if (i == scheduler->n_running && (scheduler->n_preempted > n_preempted || !admit(scheduler))) break;
         mr_sequence *sequence = scheduler->all[i];
         if (sequence->in_flight > 0 && sequence->n_computed >= sequence->n_tokens) continue;

@@ -25,7 +25,7 @@ typedef struct {
     int max_tokens;   /* the most of both that it will ever have: no more than the context */
     int first_output; /* neither this position nor a later one can come from the cache */
     bool every_row;   /* it is pooled: first_output stays 0, and outputs are no logits */
-    bool whole;     /* all its tokens go in one step, which has room for them; needs every_row */
+    bool whole;       /* all its tokens go in one step, which has room for them; needs every_row */
 
     /* The scheduler's, and zero at first. */
     int32_t *pages;

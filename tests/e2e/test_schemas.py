@@ -68,6 +68,8 @@ def test_fastavro_writes_our_bytes_from_our_json(example, name):
     record = in_avro_shape(json.loads(GOLDEN[name]["json"]))
     if kwargs := re.search(r'"chat_template_kwargs":(\{.*?\})', GOLDEN[name]["json"]):
         record["chat_template_kwargs"] = kwargs[1]
+    if "response_format" in record:
+        record["response_format"] = json.dumps(record["response_format"], separators=(",", ":"))
     value = bytes.fromhex(GOLDEN[name]["avro"])
     assert example["encode"](kind, record) == value
     decoded = example["decode"](kind, value)

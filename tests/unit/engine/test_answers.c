@@ -13,7 +13,8 @@ enum { MAX_LABELS = 8, N_JOBS = 30 };
 
 static mr_request random_request(test_rng *rng, int n_prompt, int max_tokens) {
     mr_buf prompt = {0};
-    for (int i = 0; i < n_prompt; i++) mr_buf_add_byte(&prompt, i < 40 ? 'd' + i % 3 : test_int(rng, 'd', 'f'));
+    for (int i = 0; i < n_prompt; i++)
+        mr_buf_add_byte(&prompt, i < 40 ? 'd' + i % 3 : test_int(rng, 'd', 'f'));
     mr_request request = prompt_request(prompt.data, max_tokens);
     request.ignore_eos = false;
     mr_buf_free(&prompt);
@@ -46,7 +47,8 @@ static double probability(mr_engine *engine, mr_str prompt, mr_str text, size_t 
     mr_completion scored = answer(engine, request);
     assert_int_equal(scored.n_prompt_logprobs, strlen(whole) - 1);
     double sum = 0;
-    for (size_t i = prompt.size - 1 + from; i < scored.n_prompt_logprobs; i++) sum += scored.prompt_logprobs[i].logprob;
+    for (size_t i = prompt.size - 1 + from; i < scored.n_prompt_logprobs; i++)
+        sum += scored.prompt_logprobs[i].logprob;
     mr_completion_free(&scored);
     free(whole);
     return exp(sum);
@@ -64,7 +66,8 @@ static double weight_of(mr_engine *engine, const mr_request *request, mr_str lab
     double ends_here = 1;
     for (int letter = 'd'; letter <= 'e'; letter++) {
         mr_str longer = mr_str_of(mr_sprintf("%s%c", label.data, letter));
-        if (begins_any(request, longer, 0)) ends_here -= probability(engine, request->prompt, longer, label.size);
+        if (begins_any(request, longer, 0))
+            ends_here -= probability(engine, request->prompt, longer, label.size);
         mr_str_free(&longer);
     }
     return probability(engine, request->prompt, label, 0) * ends_here;
@@ -107,7 +110,8 @@ static void scores_are_those_of_brute_force_for_one_row_a_beginning(void **state
         }
         for (size_t i = 0; i < scored.n_scores; i++) {
             assert_true(mr_str_equal(scored.scores[i].label, request.choices[i]));
-            assert_true(fabs(scored.scores[i].probability - weights[i] / total) <= 1e-6 * weights[i] / total + 1e-40);
+            assert_true(fabs(scored.scores[i].probability - weights[i] / total) <=
+                        1e-6 * weights[i] / total + 1e-40);
         }
         assert_true(mr_str_equal(scored.text, request.choices[best]));
         assert_int_equal(scored.completion_tokens, scored.text.size);
@@ -132,7 +136,8 @@ static uint64_t digest(const mr_completion *completion) {
     hash = digest_logprobs(hash, completion->prompt_logprobs, completion->n_prompt_logprobs);
     for (size_t i = 0; i < completion->n_scores; i++)
         hash = mr_hash(hash, &completion->scores[i].probability, sizeof(float));
-    for (size_t i = 0; i < completion->n_samples; i++) hash = mr_hash_mix(hash, digest(&completion->samples[i]));
+    for (size_t i = 0; i < completion->n_samples; i++)
+        hash = mr_hash_mix(hash, digest(&completion->samples[i]));
     return hash;
 }
 
@@ -168,7 +173,8 @@ static uint64_t run_varied(mr_engine_options options, int lookahead, mr_engine_s
     mr_engine *engine = create_with_lookahead(options, lookahead);
     uint64_t digests[N_JOBS] = {0};
     for (int submitted = 0, answered = 0; answered < N_JOBS; answered++) {
-        for (; submitted < N_JOBS && (size_t)(submitted - answered) < mr_engine_capacity(engine); submitted++) {
+        for (; submitted < N_JOBS && (size_t)(submitted - answered) < mr_engine_capacity(engine);
+             submitted++) {
             mr_request request = varied_request(submitted);
             assert_true(mr_engine_submit(engine, &request, &digests[submitted]));
         }
@@ -258,7 +264,8 @@ static void samples_share_their_prompt_and_the_first_is_the_answer_of_one(void *
     assert_true(mr_str_equal(many.text, mr_buf_str(&streamed)));
     mr_completion one = sample(engine, 1, 50), greedy = sample(engine, 2, 0);
     assert_null(one.samples);
-    for (size_t i = 0; i < many.n_samples; i++) assert_int_equal(digest(&many.samples[i]) == digest(&one), i == 0);
+    for (size_t i = 0; i < many.n_samples; i++)
+        assert_int_equal(digest(&many.samples[i]) == digest(&one), i == 0);
     assert_int_equal(digest(&greedy.samples[0]), digest(&greedy.samples[1]));
     mr_engine_destroy(engine);
     mr_completion_free(&many);

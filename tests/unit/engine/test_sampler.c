@@ -88,14 +88,19 @@ static void penalties_count_the_right_tokens(void **state) {
         {{.repetition_penalty = 2}, 4},
     };
     for (size_t i = 0; i < MR_COUNT(cases); i++)
-        assert_int_equal(pick(logits, (mr_draw){cases[i].settings, 0, tokens, 2, .n_tokens = 5}), cases[i].token);
+        assert_int_equal(pick(logits, (mr_draw){cases[i].settings, 0, tokens, 2, .n_tokens = 5}),
+                         cases[i].token);
 }
 
 static void a_bias_is_added_before_the_penalties(void **state) {
     (void)state;
     const float logits[VOCAB] = {[1] = 1, [2] = 5, [3] = 3};
-    mr_draw draw = {{.repetition_penalty = 1}, .tokens = (int32_t[]){1}, .n_prompt = 1, .n_tokens = 1,
-                    .biases = (mr_bias[]){{2, -100}, {1, 4}}, .n_biases = 2};
+    mr_draw draw = {{.repetition_penalty = 1},
+                    .tokens = (int32_t[]){1},
+                    .n_prompt = 1,
+                    .n_tokens = 1,
+                    .biases = (mr_bias[]){{2, -100}, {1, 4}},
+                    .n_biases = 2};
     assert_int_equal(pick(logits, draw), 1);
     draw.settings.repetition_penalty = 2; /* (1 + 4) / 2 is below 3, and 1 / 2 + 4 would be above */
     assert_int_equal(pick(logits, draw), 3);
@@ -115,7 +120,8 @@ static void the_top_tokens_are_those_of_a_stable_sort_with_their_logprobs(void *
         mr_softmax softmax;
         assert_true(mr_sampler_softmax(sampler, logits, &softmax));
         int32_t top[MR_MAX_TOP_LOGPROBS];
-        const int wanted = test_int(&rng, 0, MR_MAX_TOP_LOGPROBS), count = mr_softmax_top(&softmax, wanted, top);
+        const int wanted = test_int(&rng, 0, MR_MAX_TOP_LOGPROBS),
+                  count = mr_softmax_top(&softmax, wanted, top);
         assert_int_equal(count, MR_MIN(wanted, n_possible));
         for (int i = 0; i < count; i++) {
             int rank = 0;

@@ -43,7 +43,8 @@ static void destroy_world(world *sim) {
 static mr_sequence *add_job(world *sim, int family, int n_shared, int own, int n_prompt, int max_tokens) {
     job *next = mr_alloc(1, sizeof *next);
     for (int i = 0; i < CONTEXT; i++) next->tokens[i] = i < n_shared ? family : own;
-    next->sequence = (mr_sequence){.tokens = next->tokens, .n_tokens = n_prompt, .max_tokens = max_tokens, .first_output = n_prompt - 1};
+    next->sequence = (mr_sequence){
+        .tokens = next->tokens, .n_tokens = n_prompt, .max_tokens = max_tokens, .first_output = n_prompt - 1};
     mr_scheduler_add(sim->scheduler, &next->sequence);
     return &next->sequence;
 }
@@ -85,7 +86,8 @@ static void settle_tokens(world *sim, mr_sequence *sequence, int n_tried) {
     sequence->n_tokens += (rng ? test_int(rng, 0, n_tried) : 0) + 1;
     const int room = MR_MAX(sequence->max_tokens - sequence->n_tokens - 1, 0);
     const int n_trial = rng ? test_int(rng, 0, MR_MIN(room, 40)) : 0;
-    for (int i = -1; rng && i < n_trial; i++) sequence->tokens[sequence->n_tokens + i] = test_int(rng, 0, 9) / 9;
+    for (int i = -1; rng && i < n_trial; i++)
+        sequence->tokens[sequence->n_tokens + i] = test_int(rng, 0, 9) / 9;
     mr_sequence_continue(sequence, sequence->n_tokens - 1, n_trial);
 }
 
@@ -127,8 +129,9 @@ static void every_job_finishes_and_reads_only_its_own_history(void **state) {
             int count = mr_scheduler_count(sim->scheduler), event = test_int(&rng, 0, 299);
             if (left > 0 && count < CAPACITY && (count == 0 || event < 100)) {
                 int n_prompt = test_int(&rng, 1, CONTEXT - 1);
-                mr_sequence *added = add_job(sim, test_int(&rng, 0, 1), test_int(&rng, 0, 100), test_int(&rng, 0, 3), n_prompt,
-                        test_int(&rng, n_prompt + 1, CONTEXT));
+                mr_sequence *added =
+                    add_job(sim, test_int(&rng, 0, 1), test_int(&rng, 0, 100), test_int(&rng, 0, 3), n_prompt,
+                            test_int(&rng, n_prompt + 1, CONTEXT));
                 if (event % 5 == 0) added->first_output = 0;
                 left--;
             } else if (event == 100) {

@@ -28,7 +28,8 @@ static mr_tokens tokens_of(const char *text) {
 /* Frees the tokens. */
 static mr_str text_of(mr_tokens tokens) {
     mr_buf text = {0};
-    for (size_t i = 0; i < tokens.count; i++) mr_buf_add_byte(&text, tokens.ids[i] == IM_END ? '|' : tokens.ids[i]);
+    for (size_t i = 0; i < tokens.count; i++)
+        mr_buf_add_byte(&text, tokens.ids[i] == IM_END ? '|' : tokens.ids[i]);
     free(tokens.ids);
     return mr_buf_take(&text);
 }
@@ -41,7 +42,8 @@ static void assert_text(mr_tokens tokens, const char *expected) {
 
 static void the_longest_message_loses_its_middle(void **state) {
     (void)state;
-    mr_tokens tokens = tokens_of("|system: label each review|user: abcdefghijklmnopqrstuvwxyz0123456789|reply:");
+    mr_tokens tokens =
+        tokens_of("|system: label each review|user: abcdefghijklmnopqrstuvwxyz0123456789|reply:");
     assert_false(mr_truncate_middles(&vocab, &tokens, 50));
     assert_true(mr_truncate_middles(&vocab, &tokens, 64));
     assert_text(tokens, "|system: label each review|user: abcdefghivwxyz0123456789|reply:");
@@ -74,7 +76,8 @@ static void any_cut_fits_with_little_to_spare_and_keeps_controls_and_characters_
         for (int i = test_int(&rng, 2, 200); i > 0; i--)
             mr_buf_add_text(&text, test_int(&rng, 0, 30) ? characters[test_int(&rng, 0, 3)] : "|");
         mr_tokens tokens = tokens_of(text.data);
-        const size_t room = (size_t)test_int(&rng, 1, (int)text.size - 1), n_controls = count_controls(text.data);
+        const size_t room = (size_t)test_int(&rng, 1, (int)text.size - 1),
+                     n_controls = count_controls(text.data);
         const bool is_cut = mr_truncate_middles(&vocab, &tokens, room);
         mr_str cut = text_of(tokens);
         if (is_cut) assert_in_range(room - cut.size, 0, 7 * (n_controls + 1));

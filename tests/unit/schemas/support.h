@@ -112,7 +112,8 @@ static inline void assert_same_job(const mr_job *a, const mr_job *b) {
     assert_int_equal(x->n_biases, y->n_biases);
     if (x->n_biases) assert_memory_equal(x->biases, y->biases, x->n_biases * sizeof *x->biases);
     assert_int_equal(x->n_choices, y->n_choices);
-    for (size_t i = 0; i < MR_MIN(x->n_choices, y->n_choices); i++) assert_same_text(x->choices[i], y->choices[i]);
+    for (size_t i = 0; i < MR_MIN(x->n_choices, y->n_choices); i++)
+        assert_same_text(x->choices[i], y->choices[i]);
 }
 
 static inline void assert_job_survives(int format, const mr_job *job) {

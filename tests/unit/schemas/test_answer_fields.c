@@ -10,12 +10,14 @@ static mr_str job_with(const char *fields) {
 
 static void a_schema_keeps_its_key_order_and_its_digits_through_both_formats(void **state) {
     (void)state;
-    mr_str text = job_with("'response_format': {'json_schema': {'name': 'schema', 'strict': true, 'description': "
-                           "null, 'sch\\u0065ma': {'properties': {'z': {'maximum': 99999999999999999999}, "
-                           "'a b': {'const': 1.10}}}}, 'type': 'json_schema'}");
+    mr_str text =
+        job_with("'response_format': {'json_schema': {'name': 'schema', 'strict': true, 'description': "
+                 "null, 'sch\\u0065ma': {'properties': {'z': {'maximum': 99999999999999999999}, "
+                 "'a b': {'const': 1.10}}}}, 'type': 'json_schema'}");
     mr_job job = decode(text);
-    assert_same_text(job.request.json_schema,
-                     MR_STR("{\"properties\":{\"z\":{\"maximum\":99999999999999999999},\"a b\":{\"const\":1.10}}}"));
+    assert_same_text(
+        job.request.json_schema,
+        MR_STR("{\"properties\":{\"z\":{\"maximum\":99999999999999999999},\"a b\":{\"const\":1.10}}}"));
     for (int format = 0; format < N_FORMATS; format++) assert_job_survives(format, &job);
     mr_job_free(&job);
     mr_str_free(&text);

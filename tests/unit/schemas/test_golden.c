@@ -10,7 +10,8 @@
 static const mr_source source = {"millrace.jobs", 3, 5000000000};
 
 static mr_completion answer(void) {
-    static mr_logprob logprobs[] = {{1, -0.1F, {"y\0", 2}}, {2, -1.0F / 3, {"\xC3", 1}}, {3, 0, {"\xA9", 1}}};
+    static mr_logprob logprobs[] = {
+        {1, -0.1F, .bytes = {"y\0", 2}}, {2, -1.0F / 3, .bytes = {"\xC3", 1}}, {3, 0, .bytes = {"\xA9", 1}}};
     return (mr_completion){.finish = MR_FINISH_LENGTH,
                            .text = MR_STR("y\0é"),
                            .reasoning = MR_STR("hm"),
@@ -50,7 +51,8 @@ static void assert_golden(const char *name, int format, mr_buf *written) {
 
 static void jobs_are_read_from_each_format_and_written_in_each(void **state) {
     (void)state;
-    static const char *const names[] = {"job-least", "job-full", "job-embedding"};
+    static const char *const names[] = {"job-least", "job-full", "job-embedding", "job-choices",
+                                        "job-schema"};
     for (size_t i = 0; i < MR_COUNT(names); i++) {
         for (int from = 0; from < N_FORMATS; from++) {
             mr_buf bytes = golden(names[i], from);
@@ -80,6 +82,32 @@ static void results_match(void **state) {
         assert_golden("result-error", format, &out);
         mr_result_encode(codecs[format], &(mr_result){MR_STR("r19"), {0}, "f00d", &embedded}, &out);
         assert_golden("result-embedding", format, &out);
+    }
+}
+
+static void results_with_scores_and_samples_match(void **state) {
+    (void)state;
+    mr_logprob top = {7, -0.25F, .bytes = MR_STR("a")}, entry = {8, -2, MR_STR("b"), &top, 1};
+    mr_completion labelled = {.text = MR_STR("yes"),
+                              .prompt_tokens = 2,
+                              .completion_tokens = 1,
+                              .truncated_tokens = 9,
+                              .scores = (mr_score[]){{MR_STR("yes"), 0.9F}, {MR_STR("no"), 0.1F}},
+                              .n_scores = 2,
+                              .prompt_logprobs = &entry,
+                              .n_prompt_logprobs = 1};
+    mr_completion samples[] = {
+        {.text = MR_STR("b"), .completion_tokens = 1, .logprobs = &entry, .n_logprobs = 1},
+        {.finish = MR_FINISH_LENGTH, .text = MR_STR(""), .reasoning = MR_STR("hm")}};
+    mr_completion sampled = samples[0];
+    sampled.samples = samples;
+    sampled.n_samples = MR_COUNT(samples);
+    for (int format = 0; format < N_FORMATS; format++) {
+        mr_buf out = {0};
+        mr_result_encode(codecs[format], &(mr_result){MR_STR("r20"), {0}, "f00d", &labelled}, &out);
+        assert_golden("result-scores", format, &out);
+        mr_result_encode(codecs[format], &(mr_result){MR_STR("r21"), {0}, "f00d", &sampled}, &out);
+        assert_golden("result-samples", format, &out);
     }
 }
 
@@ -130,6 +158,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(jobs_are_read_from_each_format_and_written_in_each),
         cmocka_unit_test(results_match),
+        cmocka_unit_test(results_with_scores_and_samples_match),
         cmocka_unit_test(dead_letters_match),
         cmocka_unit_test(metrics_match),
         cmocka_unit_test(metrics_are_read_back_as_the_same_json_from_each_format),

@@ -28,7 +28,7 @@ static void every_field_reaches_its_place_in_the_request(void **state) {
                                    .stops = (mr_str[]){MR_STR("x"), MR_STR("\n")},
                                    .n_stops = 2,
                                    .ignore_eos = true,
- .n_samples = 1}};
+                                   .n_samples = 1}};
     assert_same_job(&job, &expected);
     mr_job_free(&job);
 }

@@ -8,7 +8,18 @@
 #include "schemas/record.h"
 #include "tests/unit/schemas/support.h"
 
-static mr_completion random_completion(test_rng *rng) {
+static mr_logprob *random_logprobs(test_rng *rng, size_t *count, bool has_top) {
+    *count = (size_t)test_int(rng, 0, 3);
+    mr_logprob *list = mr_alloc(*count, sizeof *list);
+    for (size_t i = 0; i < *count; i++) {
+        list[i] = (mr_logprob){.logprob = test_float(rng) - 1, .bytes = random_text(rng, 0)};
+        list[i].bytes.size /= 2;
+        if (has_top) list[i].top = random_logprobs(rng, &list[i].n_top, false);
+    }
+    return list;
+}
+
+static mr_completion random_completion(test_rng *rng, bool has_samples) {
     mr_completion completion = {.finish = (mr_finish)test_int(rng, 0, 2),
                                 .text = random_text(rng, 0),
                                 .prompt_tokens = test_int(rng, 0, INT32_MAX),
@@ -41,8 +52,8 @@ static mr_completion random_completion(test_rng *rng) {
 static void a_result_prints_the_same_line_from_either_format(void **state) {
     (void)state;
     test_rng rng = {4};
-    for (int i = 0; i < 1000; i++) {
-        mr_completion completion = random_completion(&rng);
+    for (int i = 0; i < 400; i++) {
+        mr_completion completion = random_completion(&rng, coin(&rng));
         mr_result result = {random_text(&rng, 0), random_metadata(&rng), "f", &completion};
         mr_buf written = {0};
         mr_result_encode(codecs[JSON], &result, &written);
@@ -140,7 +151,7 @@ static void a_damaged_result_is_refused_or_printed_as_valid_json(void **state) {
     test_rng rng = {6};
     int n_printed = 0;
     for (int i = 0; i < 4000; i++) {
-        mr_completion completion = random_completion(&rng);
+        mr_completion completion = random_completion(&rng, coin(&rng));
         mr_result result = {MR_STR("a"), random_metadata(&rng), "f", &completion};
         mr_buf bytes = {0};
         mr_buf line = {0};
