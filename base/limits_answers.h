@@ -10,5 +10,5 @@
 /* Each is added to every row of the job's logits. */
 #define MR_MAX_LOGIT_BIASES 1024
 /* The entries that one result's logprobs may come to, alternatives included. Each takes about a kilobyte
- * while the result is encoded. */
-#define MR_MAX_LOGPROB_ENTRIES (1 << 18)
+ * while the result is encoded, and a Kafka record of the usual size holds fewer. */
+#define MR_MAX_LOGPROB_ENTRIES (1 << 16)

@@ -7,13 +7,11 @@ import argparse
 import itertools
 import json
 import os
-import re
 import statistics
 import string
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -127,19 +125,17 @@ def speculation_jobs(task: str, count: int) -> list[dict[str, Any]]:
 def time_answers(
     args: argparse.Namespace, jobs: Sequence[dict[str, Any]], flags: Sequence[str], cpus: Sequence[int]
 ) -> tuple[float, list[dict[str, Any]]]:
-    """Returns the results too, without the fields that may differ between runs."""
+    """The engine takes all the jobs at once, so its time is the slowest one's. Returns the results too,
+    without the fields that may differ between runs."""
     with tempfile.TemporaryDirectory() as folder:
         source, results = Path(folder, "jobs.jsonl"), Path(folder, "results.jsonl")
         source.write_text("".join(json.dumps(job) + "\n" for job in jobs))
         command = [args.millrace, "batch", source, "-o", results, "-m", args.real_model, *flags]
-        started = time.monotonic()
         with Process(command, cpus) as batch:
             batch.finish()
-            seconds, loaded = time.monotonic() - started, re.search(r"loaded .* in ([\d.]+) s", batch.log())
-        if not loaded:
-            raise BenchError("millrace did not log how long the model took to load")
         answers = [json.loads(line) for line in results.read_bytes().splitlines()]
-    return seconds - float(loaded[1]), [each | {"timings": None, "cached_tokens": None} for each in answers]
+    seconds = max(answer["timings"]["total_ms"] for answer in answers) / 1000
+    return seconds, [answer | {"timings": None, "cached_tokens": None} for answer in answers]
 
 
 def measure_speculation(args: argparse.Namespace, cpus: Sequence[int]) -> None:

@@ -11,6 +11,11 @@ static size_t line_ends_in(const mr_vocab *vocab, int32_t token) {
     return bytes.size;
 }
 
+mr_reasoning mr_prelude_begin(const mr_vocab *vocab, const mr_tokens *prompt, bool is_chat) {
+    const mr_reasoning reasoning = mr_reasoning_begin(vocab, prompt->ids, prompt->count);
+    return is_chat || reasoning.phase == MR_THINKING ? reasoning : (mr_reasoning){0};
+}
+
 bool mr_prelude_is_over(const mr_reasoning *reasoning, const mr_vocab *vocab, const int32_t *tokens,
                         int count) {
     if (reasoning->phase != MR_HAS_THOUGHT) return reasoning->phase == MR_ANSWERING;

@@ -40,8 +40,7 @@ static bool refuse_length(const mr_prompt_maker *maker, const mr_request *reques
                           mr_error *err) {
     mr_buf needs = {0};
     if (prompt->max_generated) mr_buf_printf(&needs, " and max_tokens is %d", prompt->max_generated);
-    if (prompt->labels)
-        mr_buf_printf(&needs, " and the longest choice has %d", mr_labels_longest(prompt->labels));
+    if (prompt->labels) mr_buf_printf(&needs, " and choices need %d", prompt->label_room);
     mr_error_set(err, MR_JOB_TOO_LONG,
                  "the prompt has %zu tokens%s, but the context holds %d%s: %s%s or raise --ctx-size",
                  prompt->tokens.count, mr_buf_str(&needs).data, maker->context_tokens,
@@ -55,8 +54,7 @@ static bool refuse_length(const mr_prompt_maker *maker, const mr_request *reques
 static bool fit_prompt(const mr_prompt_maker *maker, const mr_request *request, mr_prompt *prompt,
                        mr_error *err) {
     const int64_t count = (int64_t)prompt->tokens.count;
-    const int64_t room = (int64_t)maker->context_tokens - prompt->max_generated -
-                         (prompt->labels ? mr_labels_longest(prompt->labels) : 0);
+    const int64_t room = (int64_t)maker->context_tokens - prompt->max_generated - prompt->label_room;
     if (count <= room) return true;
     if (!request->truncate || room < 1 ||
         !mr_truncate_middles(vocab_of(maker), &prompt->tokens, (size_t)room))
@@ -75,14 +73,15 @@ static bool make_labels(const mr_prompt_maker *maker, const mr_request *request,
                         mr_error *err) {
     const mr_vocab *vocab = vocab_of(maker);
     const mr_tokens *tokens = &prompt->tokens;
-    mr_reasoning reasoning = {0};
-    if (request->n_messages) reasoning = mr_reasoning_begin(vocab, tokens->ids, tokens->count);
+    mr_reasoning reasoning = mr_prelude_begin(vocab, tokens, request->n_messages > 0);
     const bool is_due = mr_prelude_is_over(&reasoning, vocab, tokens->ids, (int)tokens->count);
     mr_reasoning_free(&reasoning);
     if (is_due) prompt->max_generated = 0;
     const bool begins_text = request->n_messages && is_due && !ends_with_space(vocab, tokens);
     prompt->labels = mr_labels_create(mr_prompter_tokenizer(maker->prompter), request->choices,
                                       request->n_choices, begins_text, err);
+    if (prompt->labels)
+        prompt->label_room = mr_labels_longest(prompt->labels) + (is_due ? 0 : MR_PRELUDE_END_TOKENS);
     return prompt->labels != NULL;
 }
 
@@ -113,8 +112,8 @@ static bool check_logprobs(const mr_request *request, const mr_prompt *prompt, m
     return mr_fail(
         err, MR_JOB_TOO_LONG,
         "the result could have %zu log probabilities, but the limit is %d: lower top_logprobs, n or "
-        "max_tokens",
-        count, MR_MAX_LOGPROB_ENTRIES);
+        "max_tokens%s",
+        count, MR_MAX_LOGPROB_ENTRIES, request->prompt_logprobs ? ", or shorten the prompt" : "");
 }
 
 bool mr_prompt_make(const mr_prompt_maker *maker, const mr_request *request, mr_prompt *prompt,

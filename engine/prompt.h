@@ -20,6 +20,7 @@ typedef struct {
     int n_truncated;
     int max_generated;         /* max_tokens, or 0 where no token is drawn */
     mr_labels *labels;         /* for choices */
+    int label_room;            /* tokens for the longest of them, and for closing a thought before it */
     mr_grammar_cursor *cursor; /* for a schema, at its start */
 } mr_prompt;
 

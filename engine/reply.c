@@ -49,7 +49,11 @@ static void start_answer(mr_reply *reply) {
     reply->seed = seed_of(request, &prompt->tokens, reply->index);
     reply->lookup = mr_lookup_begin();
     reply->cursor = prompt->cursor ? mr_grammar_cursor_copy(prompt->cursor) : NULL;
-    reply->is_in_prelude = (prompt->cursor || prompt->labels) && !is_prelude_over(reply);
+    if (prompt->cursor || prompt->labels) {
+        reply->transcript.reasoning =
+            mr_prelude_begin(vocab_of(reply), &prompt->tokens, request->n_messages > 0);
+        reply->is_in_prelude = !is_prelude_over(reply);
+    }
     if (is_scoring(reply)) try_next_labels(reply);
     if (request->logprobs)
         reply->completion.logprobs = mr_alloc((size_t)prompt->max_generated, sizeof(mr_logprob));
@@ -70,8 +74,7 @@ static void start_embedding(mr_reply *reply, const mr_arch *arch) {
 mr_reply *mr_reply_create(const mr_prompt_maker *maker, const mr_request *request, const mr_prompt *prompt,
                           int index) {
     const int n_prompt = (int)prompt->tokens.count;
-    const int max_tokens =
-        n_prompt + prompt->max_generated + (prompt->labels ? mr_labels_longest(prompt->labels) - 1 : 0);
+    const int max_tokens = n_prompt + prompt->max_generated + MR_MAX(prompt->label_room - 1, 0);
     mr_reply *reply = mr_alloc(1, sizeof *reply);
     *reply = (mr_reply){.sequence = {.tokens = mr_alloc((size_t)max_tokens, sizeof(int32_t)),
                                      .n_tokens = n_prompt,
@@ -188,7 +191,7 @@ static int score_labels(row at) {
     const size_t best = mr_labels_score(labels, completion->scores);
     completion->completion_tokens += mr_labels_length(labels, best);
     mr_transcript_add(&reply->transcript, reply->request->choices[best]);
-    finish(reply, MR_FINISH_STOP);
+    finish(reply, reply->is_thought_cut ? MR_FINISH_LENGTH : MR_FINISH_STOP);
     return mr_labels_length(labels, best);
 }
 
@@ -206,9 +209,17 @@ static int32_t pick(row at, bool is_greedy) {
     return mr_sampler_pick(at.sampler, at.logits, &draw);
 }
 
-/* The next token of the prelude, or MR_NO_TOKEN if this row is the answer's first. A model that would end
- * inside its thought closes it instead, since it owes an answer. Around the thought the likeliest token
- * decides, which leaves this position's random number for the answer. */
+/* The model owes an answer, so a thought that it would end in is closed instead. So is one before labels that
+ * has used up max_tokens: they need no more. */
+static int32_t go_on_thinking(mr_reply *reply, int32_t token) {
+    const int32_t close_token = reply->transcript.reasoning.close_token;
+    if (token == close_token || mr_prompter_ends_generation(reply->prompter, token)) return close_token;
+    reply->is_thought_cut = reply->completion.completion_tokens == reply->prompt->max_generated;
+    return reply->is_thought_cut ? close_token : token;
+}
+
+/* The next token of the prelude, or MR_NO_TOKEN if this row is the answer's first. Around the thought the
+ * likeliest token decides, which leaves this position's random number for the answer. */
 static int32_t pick_for_prelude(row at) {
     const mr_reasoning *reasoning = &at.reply->transcript.reasoning;
     if (is_prelude_over(at.reply)) return MR_NO_TOKEN;
@@ -217,8 +228,7 @@ static int32_t pick_for_prelude(row at) {
         fail_for_model(at.reply);
         return token;
     }
-    if (reasoning->phase == MR_THINKING)
-        return mr_prompter_ends_generation(at.reply->prompter, token) ? reasoning->close_token : token;
+    if (reasoning->phase == MR_THINKING) return go_on_thinking(at.reply, token);
     return mr_prelude_takes(reasoning, vocab_of(at.reply), token) ? token : MR_NO_TOKEN;
 }
 
@@ -247,7 +257,7 @@ static void append(row at, int32_t token) {
     if (!mr_transcript_add_token(&reply->transcript, token, bytes) ||
         (is_bound && mr_grammar_cursor_is_finished(reply->cursor))) {
         finish(reply, MR_FINISH_STOP);
-    } else if (completion->completion_tokens == reply->prompt->max_generated) {
+    } else if (!reply->prompt->labels && completion->completion_tokens == reply->prompt->max_generated) {
         finish(reply, MR_FINISH_LENGTH);
     }
 }

@@ -26,7 +26,8 @@ typedef struct {
     const mr_prompt *prompt;
     uint64_t seed;
     mr_grammar_cursor *cursor;
-    bool is_in_prelude; /* labels or a schema bind the answer, but a thought may come first */
+    bool is_in_prelude;  /* labels or a schema bind the answer, but a thought may come first */
+    bool is_thought_cut; /* by max_tokens, before labels */
     mr_lookup lookup;
     mr_completion completion;
 } mr_reply;

@@ -103,7 +103,7 @@ typedef struct mr_completion {
     size_t n_logprobs;
     mr_logprob *prompt_logprobs; /* NULL unless asked for; one for each token of the prompt but the first */
     size_t n_prompt_logprobs;
-    mr_score *scores; /* one for each choice, in order; NULL if there are none, or a thought was cut off */
+    mr_score *scores; /* one for each choice, in order; NULL if there are none */
     size_t n_scores;
     /* NULL unless the job asked for several. Each has only finish, text, reasoning, completion_tokens and
      * logprobs. Those above are then the first sample's, but completion_tokens counts all. */

@@ -6,6 +6,7 @@
 
 enum {
     MIN_STRETCH = 24,    /* a template's own words, such as a role's name, are at the ends of a stretch */
+    MAX_TAIL = 128,      /* room for a question after a row */
     MAX_CONTINUATION = 3 /* bytes of one character, and so tokens that begin with one */
 };
 
@@ -49,15 +50,17 @@ static size_t count_if_capped(const mr_vocab *vocab, const mr_tokens *tokens, si
     return count;
 }
 
-static void cap_stretches(const mr_vocab *vocab, mr_tokens *tokens, size_t cap) {
+/* Those that start from `from` on, and before `to`. */
+static void cap_stretches(const mr_vocab *vocab, mr_tokens *tokens, size_t from, size_t to, size_t cap) {
     int32_t *ids = tokens->ids;
     size_t kept = 0;
     for (size_t at = 0, end; at < tokens->count; at = end) {
         end = at + stretch_at(vocab, tokens, at);
         size_t head_end = end, tail = end;
-        if (end - at > cap) {
-            head_end = settle_cut(vocab, ids, at + (cap + 1) / 2, -1);
-            tail = settle_cut(vocab, ids, end - cap / 2, 1);
+        if (at >= from && at < to && end - at > cap) {
+            const size_t n_tail = MR_MIN(cap / 2, MAX_TAIL);
+            head_end = settle_cut(vocab, ids, at + cap - n_tail, -1);
+            tail = settle_cut(vocab, ids, end - n_tail, 1);
         }
         memmove(ids + kept, ids + at, (head_end - at) * sizeof *ids);
         kept += head_end - at;
@@ -67,13 +70,26 @@ static void cap_stretches(const mr_vocab *vocab, mr_tokens *tokens, size_t cap) 
     tokens->count = kept;
 }
 
+static bool cut_one(const mr_vocab *vocab, mr_tokens *tokens, size_t excess) {
+    size_t from = 0, cap = 0;
+    for (size_t at = 0, size; at < tokens->count; at += size) {
+        size = stretch_at(vocab, tokens, at);
+        if (size < excess + MIN_STRETCH) continue;
+        from = at;
+        cap = size - excess;
+    }
+    if (cap) cap_stretches(vocab, tokens, from, from + 1, cap);
+    return cap > 0;
+}
+
 bool mr_truncate_middles(const mr_vocab *vocab, mr_tokens *tokens, size_t room) {
+    if (cut_one(vocab, tokens, tokens->count - room)) return true;
     size_t fits = MIN_STRETCH, too_long = room + 1;
     if (count_if_capped(vocab, tokens, fits) > room) return false;
     while (too_long - fits > 1) {
         const size_t cap = fits + (too_long - fits) / 2;
         *(count_if_capped(vocab, tokens, cap) <= room ? &fits : &too_long) = cap;
     }
-    cap_stretches(vocab, tokens, fits);
+    cap_stretches(vocab, tokens, 0, tokens->count, fits);
     return true;
 }

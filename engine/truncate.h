@@ -7,11 +7,13 @@
 /* For a text to embed. A control token that closes it stays. */
 void mr_truncate_end(const mr_vocab *vocab, mr_tokens *tokens, size_t room);
 
-/* For a prompt, whose start instructs and whose end asks. Control tokens stay, and the longest stretches
- * between them, which are a chat's longest messages, lose their middles until all fit:
+/* For a prompt, which instructs, gives a row, and then asks. Control tokens stay, and of the stretches
+ * between them, which are a chat's messages, the last that is long enough loses a piece shortly before its
+ * end:
  *
- *     <|system|> aaaaaa <|user|> bbbbbbbbbbbbbbbbbbbbcccccccccccccccccccc <|assistant|>
- *     <|system|> aaaaaa <|user|> bbbbbbcccccc <|assistant|>
+ *     <|system|> aaaaaaaaaaaaaaaa <|user|> bbbbbbbbbbbbxxxxxxxxxxxxcccc <|assistant|>
+ *     <|system|> aaaaaaaaaaaaaaaa <|user|> bbbbbbbbbbbbcccc <|assistant|>
  *
- * False, with nothing changed, if too little would be left of them. */
+ * If no one stretch is long enough, the longest are all cut to the same length. False, with nothing changed,
+ * if too little would be left of them. */
 bool mr_truncate_middles(const mr_vocab *vocab, mr_tokens *tokens, size_t room);

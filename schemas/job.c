@@ -114,7 +114,11 @@ void mr_job_free(mr_job *job) {
 
 /* A name that is near one of ours is more likely a slip than a column of the user's own. */
 static bool is_foreign(const char *name) {
-    if (strcmp(name, "version") == 0) return true; /* only JSON has ours */
+    /* Only JSON has our version, and tables often have the other two beside a prompt. */
+    static const char *const columns[] = {"version", "response", "truncated"};
+    for (size_t i = 0; i < MR_COUNT(columns); i++) {
+        if (strcmp(name, columns[i]) == 0) return true;
+    }
     for (size_t i = 0; i < MR_COUNT(unsupported_fields); i++) {
         if (strcmp(name, unsupported_fields[i]) == 0) return false;
     }

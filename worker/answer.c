@@ -165,11 +165,11 @@ size_t mr_answer_size(const mr_answer_style *style, const mr_answer *answer) {
 
 static void fail_for_size(mr_answer *answer, const mr_record *result) {
     mr_error err;
-    mr_error_set(
-        &err, MR_JOB_TOO_LONG,
-        "the result is too large for a record of %s: lower max_tokens or n, leave out logprobs, or raise "
-        "the topic's max.message.bytes and -X message.max.bytes, and restart the workers",
-        result->topic);
+    mr_error_set(&err, MR_JOB_TOO_LONG,
+                 "the result is too large for a record of %s: lower max_tokens, n or top_logprobs, leave out "
+                 "logprobs and prompt_logprobs, or raise "
+                 "the topic's max.message.bytes and -X message.max.bytes, and restart the workers",
+                 result->topic);
     mr_answer_fail(answer, &err);
     name_line(answer);
 }

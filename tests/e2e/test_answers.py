@@ -111,14 +111,17 @@ def test_labels_and_schemas_bind_the_answer_and_not_the_thought(millrace, thinke
     cases = [
         (chat("a>", **labels), ("ok", "hm", "stop")),
         (chat("a?", **labels), ("ok", None, "stop")),
-        (chat("a>", **labels, max_tokens=2), ("", "h", "length")),
+        (chat("a>", **labels, max_tokens=3), ("ok", "hm", "stop")),
+        (chat("a>", **labels, max_tokens=2), ("ok", "h", "length")),
+        (chat("a>", **schema, max_tokens=2), ("", "h", "length")),
+        ({"prompt": "a<think>", **labels}, ("ok", "hm", "stop")),
         (chat("a>", **schema), ("true", "hm", "stop")),
         (chat("a?", **schema), ("true", None, "stop")),
         (chat("a>", **schema, **ends_early), ("true", "h", "stop")),
         ({"prompt": "a>", **schema}, ("true", None, "stop")),
     ]
     environment = os.environ | {"MILLRACE_CACHE": str(thinker.parent / "cache")}
-    results = batch(millrace, thinker, [job for job, _ in cases], env=environment)
+    results = batch(millrace, thinker, [{"max_tokens": 20} | job for job, _ in cases], env=environment)
     found = [(result["text"].strip(), result.get("reasoning"), result["finish_reason"]) for result in results]
     assert found == [expected for _, expected in cases]
-    assert results[0]["scores"] == results[1]["scores"] and "scores" not in results[2]
+    assert all(result["scores"] == results[0]["scores"] for result in results[:4])

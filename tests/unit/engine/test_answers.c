@@ -190,7 +190,7 @@ static uint64_t run_varied(mr_engine_options options, int lookahead, mr_engine_s
 }
 
 /* If this changes, answers change: raise MR_ARITHMETIC_VERSION with it. */
-#define GOLDEN_ANSWERS 0x0U
+#define GOLDEN_ANSWERS 0x9b256af0c6f0ea61U
 
 static void every_kind_of_answer_is_the_same_however_it_is_computed(void **state) {
     (void)state;
@@ -339,7 +339,7 @@ static void what_the_model_cannot_do_is_refused_and_what_is_too_long_is_cut_on_r
         mr_completion completion = answer(engine, request);
         assert_int_equal(completion.prompt_tokens, truncate ? 37 : 100);
         assert_int_equal(completion.truncated_tokens, truncate ? 63 : 0);
-        if (!truncate) assert_contains(completion.error.message, "100 tokens and the longest choice has 3");
+        if (!truncate) assert_contains(completion.error.message, "100 tokens and choices need 3");
         mr_completion_free(&completion);
     }
     request = random_request(&(test_rng){1}, 100, 30);

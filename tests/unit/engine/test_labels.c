@@ -14,6 +14,7 @@ static mr_tokenizer *create_tokenizer(void) {
                                     .scores = (float[MR_COUNT(tokens)]){0},
                                     .n_scores = MR_COUNT(tokens),
                                     .roles = {MR_NO_TOKEN, MR_NO_TOKEN, MR_NO_TOKEN, MR_NO_TOKEN},
+                                    .has_add_bos = true,
                                     .add_space_prefix = true,
                                     .unknown = MR_NO_TOKEN};
     mr_error err;

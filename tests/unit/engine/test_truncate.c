@@ -40,13 +40,39 @@ static void assert_text(mr_tokens tokens, const char *expected) {
     mr_str_free(&text);
 }
 
-static void the_longest_message_loses_its_middle(void **state) {
+static void a_long_message_loses_its_middle(void **state) {
     (void)state;
     mr_tokens tokens =
         tokens_of("|system: label each review|user: abcdefghijklmnopqrstuvwxyz0123456789|reply:");
     assert_false(mr_truncate_middles(&vocab, &tokens, 50));
     assert_true(mr_truncate_middles(&vocab, &tokens, 64));
     assert_text(tokens, "|system: label each review|user: abcdefghivwxyz0123456789|reply:");
+}
+
+static mr_tokens repeated(int n_instruction, const char *between, int n_row) {
+    mr_buf text = {0};
+    for (int i = 0; i < n_instruction + n_row; i++)
+        mr_buf_printf(&text, "%s%c", i == n_instruction ? between : "", i < n_instruction ? 'i' : 'r');
+    mr_tokens tokens = tokens_of(text.data);
+    mr_buf_free(&text);
+    return tokens;
+}
+
+static void an_instruction_that_is_longer_than_its_row_stays_whole(void **state) {
+    (void)state;
+    static const char *const betweens[] = {"|", ":"};
+    for (size_t i = 0; i < MR_COUNT(betweens); i++) {
+        mr_tokens tokens = repeated(1024, betweens[i], 900);
+        assert_true(mr_truncate_middles(&vocab, &tokens, 1536));
+        mr_str expected = text_of(repeated(1024, betweens[i], 511));
+        assert_text(tokens, expected.data);
+        mr_str_free(&expected);
+    }
+    mr_tokens tokens = repeated(900, "|", 800); /* neither is long enough alone */
+    assert_true(mr_truncate_middles(&vocab, &tokens, 101));
+    mr_str expected = text_of(repeated(50, "|", 50));
+    assert_text(tokens, expected.data);
+    mr_str_free(&expected);
 }
 
 static void a_text_to_embed_loses_its_end_but_not_its_closing_token(void **state) {
@@ -93,7 +119,8 @@ static void any_cut_fits_with_little_to_spare_and_keeps_controls_and_characters_
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_longest_message_loses_its_middle),
+        cmocka_unit_test(a_long_message_loses_its_middle),
+        cmocka_unit_test(an_instruction_that_is_longer_than_its_row_stays_whole),
         cmocka_unit_test(a_text_to_embed_loses_its_end_but_not_its_closing_token),
         cmocka_unit_test(any_cut_fits_with_little_to_spare_and_keeps_controls_and_characters_whole),
     };

@@ -7,7 +7,7 @@
 #define HUGE_VARINT "\376\377\377\377\377\377\377\377\377\1" /* INT64_MAX */
 #define LEAST_VARINT "\377\377\377\377\377\377\377\377\377\1"
 
-enum { N_JOB_FIELDS = 21 };
+enum { N_JOB_FIELDS = 28 };
 
 /* A job whose first `n_fields` are these bytes, and whose others are null. */
 static mr_buf avro_job(mr_str start, int n_fields) {

@@ -111,6 +111,12 @@ static void a_column_named_version_is_not_the_version_of_the_record(void **state
     assert_means(ROW(PROMPT ",{'name':'version','type':'int'}"), MR_STR("\2p\6"), "{'prompt':'p'}");
 }
 
+static void common_columns_are_not_taken_for_misspelt_fields(void **state) {
+    (void)state;
+    assert_means(ROW(PROMPT ",{'name':'response','type':'string'},{'name':'truncated','type':'boolean'}"),
+                 MR_STR("\2p\2r\1"), "{'prompt':'p'}");
+}
+
 static void a_field_that_could_change_the_answer_is_passed_over_only_if_null(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -207,6 +213,7 @@ int main(void) {
         cmocka_unit_test(metadata_and_template_variables_may_be_any_record_map_or_json_text),
         cmocka_unit_test(a_column_of_the_writers_own_is_passed_over_whatever_it_holds),
         cmocka_unit_test(a_column_named_version_is_not_the_version_of_the_record),
+        cmocka_unit_test(common_columns_are_not_taken_for_misspelt_fields),
         cmocka_unit_test(a_field_that_could_change_the_answer_is_passed_over_only_if_null),
         cmocka_unit_test(enums_booleans_depth_and_values_of_no_size_are_bounded),
         cmocka_unit_test(a_schema_that_cannot_be_used_is_explained),
