@@ -48,7 +48,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--labels", nargs="*", choices=LABEL_SETS, default=list(LABEL_SETS), help="none leaves them out")
     add("--rows", type=positive, default=32, help="to label in each run (default: %(default)s)")
     add("--model", type=Path, help="for labels: a file of make_model.py's (default: qwen2.5-0.5b in q4_0)")
-    add("--in-flight", nargs="*", type=positive, default=[1, 4, 16], help="for speculation; none leaves it out")
+    add(
+        "--in-flight",
+        nargs="*",
+        type=positive,
+        default=[1, 4, 16],
+        help="for speculation; none leaves it out",
+    )
     add("--real-model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="for speculation")
     add("--repeats", type=positive, default=3, help="runs of each side (default: %(default)s)")
     add("--millrace", type=Path, default=ROOT / "build/millrace", help="the binary")

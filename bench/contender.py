@@ -137,7 +137,8 @@ class Millrace:
         return " ".join(["real Kafka" if self.brokers else "in-process broker", *self.flags])
 
     def run(self, jobs: Sequence[Job]) -> Run:
-        engine = ["-m", str(self.model), "-t", str(len(self.cpus)), *self.flags]
+        # Random weights loop, which would flatter speculation.
+        engine = ["-m", str(self.model), "-t", str(len(self.cpus)), "--no-speculation", *self.flags]
         if not self.brokers:
             whole, log = time_batch(self.binary, jobs, engine, self.cpus)
             loaded = re.search(r"loaded .* in ([\d.]+) s", log)

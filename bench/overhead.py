@@ -78,7 +78,8 @@ def measure(args: argparse.Namespace) -> None:
     cluster = ["--brokers", args.brokers, "--topic-prefix", f"millrace-bench-{uuid.uuid4().hex[:8]}"]
     bare, queued, shares = [], [], []
     with Process(
-        [args.millrace, "work", "-m", args.model, "-np", str(args.jobs), *cluster], args.cpus
+        [args.millrace, "work", "-m", args.model, "-np", str(args.jobs), "--no-speculation", *cluster],
+        args.cpus,
     ) as worker:
         time_batch(args.millrace, [WARM_UP], cluster, args.cpus, worker)
         for seed in range(1, args.repeats + 1):

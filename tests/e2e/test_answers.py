@@ -16,7 +16,9 @@ from support.fleet import answers, as_lines, run
 MANUAL = (Path(__file__).resolve().parents[2] / "docs/answers.md").read_text(encoding="utf-8")
 PROMPT = "The Statue of Liberty stands in the harbour of"
 CITIES = [" New", " New York", " New Orleans", " Paris", " Saint Petersburg", " São Paulo"]
-TEXT = "The wheel stood still for 11 years, because the channel was choked with reeds and the gate had rotted."
+TEXT = (
+    "The wheel stood still for 11 years, because the channel was choked with reeds and the gate had rotted."
+)
 
 
 def chat(text, **fields):
@@ -53,7 +55,10 @@ def test_the_manuals_jobs_run_and_agree_in_any_batch_with_or_without_speculation
     jobs = [each for each in examples if "prompt" in each or "messages" in each]
     jobs.append(chat(f"Correct the spelling in this text.\n\n{TEXT}", max_tokens=24, logprobs=True))
     together = batch(millrace, smollm, jobs)
-    assert batch(millrace, smollm, jobs, "-np", "2", "-b", "7", "--no-speculation", "--format", "json") == together
+    assert (
+        batch(millrace, smollm, jobs, "-np", "2", "-b", "7", "--no-speculation", "--format", "json")
+        == together
+    )
     labelled, extracted, sampled, *_ = together
     assert labelled["scores"] == pytest.approx(examples[1]["scores"], abs=0.001)
     assert list(json.loads(extracted["text"])) == ["name", "year"]
@@ -76,7 +81,9 @@ def test_a_long_chat_is_an_error_or_loses_the_middle_of_its_message(millrace, sm
     assert refused["error"]["code"] == "too_long" and "set truncate" in refused["error"]["message"]
     assert (cut["prompt_tokens"], cut["truncated_tokens"]) == (64, refused["prompt_tokens"] - 64)
     seen = "".join(entry["token"] for entry in cut["prompt_logprobs"])
-    assert re.search(r"<\|im_start\|>user\nStart\. The .* End\.<\|im_end\|>\n<\|im_start\|>assistant\n$", seen)
+    assert re.search(
+        r"<\|im_start\|>user\nStart\. The .* End\.<\|im_end\|>\n<\|im_start\|>assistant\n$", seen
+    )
 
 
 def test_a_text_to_embed_loses_its_end(millrace, tiny_model):
@@ -92,7 +99,9 @@ def thinker(tmp_path_factory):
     follows = {">": "<think>", "<think>": "h", "h": "m", "m": "</think>", "</think>": "Ċ", "Ċ": "o"}
     follows |= {"o": "k", "k": "</s>", "?": "o"}
     folder = tmp_path_factory.mktemp("thinker") / "model"
-    weights = {name: value * 0 + name.endswith("norm.weight") for name, value in hf_folder.write(folder).items()}
+    weights = {
+        name: value * 0 + name.endswith("norm.weight") for name, value in hf_folder.write(folder).items()
+    }
     tokenizer = hf_folder.make_tokenizer()
     tokenizer.add_tokens(["</think>"])
     places = np.arange(len(follows))
