@@ -17,7 +17,7 @@ struct mr_progress {
     mr_progress_unit unit;
     int64_t first, done, total;
     int64_t start_ms, shown_ms;
-    bool on_terminal, was_shown;
+    bool on_terminal, was_shown, is_estimate;
 };
 
 mr_progress *mr_progress_create(const char *label, mr_progress_unit unit, int64_t done, int64_t total) {
@@ -31,7 +31,8 @@ mr_progress *mr_progress_create(const char *label, mr_progress_unit unit, int64_
         .total = total,
         .start_ms = now_ms,
         .shown_ms = now_ms,
-        .on_terminal = isatty(STDERR_FILENO) && !mr_str_is(mr_str_of(getenv("TERM")), "dumb"),
+        .on_terminal =
+            isatty(STDERR_FILENO) && !mr_log_is_redirected() && !mr_str_is(mr_str_of(getenv("TERM")), "dumb"),
     };
     return progress;
 }
@@ -43,7 +44,7 @@ void mr_progress_add_bytes(mr_buf *out, double bytes) {
     mr_buf_printf(out, "%.*f %s", unit > 0, bytes, units[unit]);
 }
 
-static void add_duration(mr_buf *out, double seconds) {
+void mr_progress_add_duration(mr_buf *out, double seconds) {
     int whole = (int)MR_MIN(seconds + 0.5, 1e9);
     if (whole >= 3600) {
         mr_buf_printf(out, "%dh%02dm", whole / 3600, whole / 60 % 60);
@@ -75,12 +76,12 @@ void mr_progress_describe(const mr_progress *progress, int64_t elapsed_ms, mr_bu
         mr_buf_add_text(out, "/s");
     } else {
         mr_buf_printf(out, "%" PRId64, progress->done);
-        if (has_total) mr_buf_printf(out, "/%" PRId64, progress->total);
+        if (has_total) mr_buf_printf(out, "/%s%" PRId64, progress->is_estimate ? "~" : "", progress->total);
         mr_buf_printf(out, " rows, %.1f rows/s", rate);
     }
     if (gained > 0 && progress->done < progress->total) {
         mr_buf_add_text(out, ", ");
-        add_duration(out, (double)(progress->total - progress->done) / rate);
+        mr_progress_add_duration(out, (double)(progress->total - progress->done) / rate);
         mr_buf_add_text(out, " left");
     }
     if (progress->suffix.size) mr_buf_printf(out, ", %s", progress->suffix.data);
@@ -133,6 +134,12 @@ void mr_progress_update(mr_progress *progress, int64_t done) {
 
 void mr_progress_set_total(mr_progress *progress, int64_t total) {
     progress->total = total;
+    progress->is_estimate = false;
+}
+
+void mr_progress_set_estimate(mr_progress *progress, int64_t total) {
+    progress->total = total;
+    progress->is_estimate = true;
 }
 
 void mr_progress_set_suffix(mr_progress *progress, const char *format, ...) {

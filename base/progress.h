@@ -19,6 +19,9 @@ void mr_progress_destroy(mr_progress *progress);
 void mr_progress_update(mr_progress *progress, int64_t done);
 void mr_progress_set_total(mr_progress *progress, int64_t total);
 
+/* A total that is only a guess, and shown as one. */
+void mr_progress_set_estimate(mr_progress *progress, int64_t total);
+
 /* Text after the figures, such as "3 failed". */
 MR_PRINTF(2) void mr_progress_set_suffix(mr_progress *progress, const char *format, ...);
 
@@ -27,6 +30,9 @@ void mr_progress_clear(mr_progress *progress);
 
 /* Appends a size as people read it: "4.7 GB". */
 void mr_progress_add_bytes(mr_buf *out, double bytes);
+
+/* And a time: "1h05m". */
+void mr_progress_add_duration(mr_buf *out, double seconds);
 
 /* The figures after `elapsed_ms`: "25% 250/1000 rows, 12.5 rows/s, 1m00s left, 3 failed". */
 void mr_progress_describe(const mr_progress *progress, int64_t elapsed_ms, mr_buf *out);

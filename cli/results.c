@@ -15,7 +15,8 @@ typedef struct {
 #define AT(field) offsetof(results_flags, field)
 
 static const mr_flag own_flags[] = {
-    {"output", "o", MR_FLAG_TEXT, AT(output), "FILE", "for the results (default: standard output)", 0, 0},
+    {"output", "o", MR_FLAG_TEXT, AT(output), "FILE",
+     "for the results: .csv, .tsv, .avro, or else JSON Lines (default: standard output)", 0, 0},
     {"wait", NULL, MR_FLAG_SWITCH, AT(wait), NULL, "keep reading until the batch is complete", 0, 0},
     {"unordered", NULL, MR_FLAG_SWITCH, AT(unordered), NULL,
      "write results as they come, rather than in input order", 0, 0},
@@ -53,7 +54,7 @@ static int run(int argc, char **argv) {
 
 const mr_command mr_command_results = {
     .name = "results",
-    .summary = "write one batch's results as JSON Lines",
+    .summary = "write one batch's results as JSON Lines, CSV or Avro",
     .arguments = "BATCH [-o OUT] --brokers HOST:PORT",
     .examples = "millrace results reviews --brokers localhost:9092 --wait -o results.jsonl\n",
     .min_operands = 1,

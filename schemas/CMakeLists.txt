@@ -14,4 +14,5 @@ file(CONFIGURE OUTPUT avsc.c @ONLY
 
 add_library(mr_schemas STATIC ${CMAKE_CURRENT_BINARY_DIR}/avsc.c)
 mr_sources(mr_schemas)
-target_link_libraries(mr_schemas PUBLIC mr_request PRIVATE PkgConfig::avro PkgConfig::crypto PkgConfig::jansson)
+target_link_libraries(mr_schemas PUBLIC mr_request PRIVATE PkgConfig::avro PkgConfig::crypto PkgConfig::jansson
+                      PkgConfig::snappy PkgConfig::zlib)

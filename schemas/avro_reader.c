@@ -6,6 +6,7 @@
 
 #include "base/limits.h"
 #include "base/utf8.h"
+#include "schemas/avro_logical.h"
 #include "schemas/metadata.h"
 
 /* Two things can go wrong. Corrupt bytes end the walk, and its functions return false. A value that is sound
@@ -94,8 +95,10 @@ static bool read_integer(walk *w, const mr_avro_type *type, json_t **out) {
                                   : !take_long(w, &number)) {
         return false;
     }
-    if (strcmp(w->field, "deadline") == 0) number /= units_in_a_ms(type->logical);
-    if (w->keeps) *out = mr_json_made(json_integer(number));
+    if (!w->keeps) return true;
+    bool is_row = w->reading->is_row;
+    if (!is_row && strcmp(w->field, "deadline") == 0) number /= units_in_a_ms(type->logical);
+    *out = is_row ? mr_avro_show_integer(type, number) : mr_json_made(json_integer(number));
     return true;
 }
 
@@ -113,7 +116,7 @@ static bool read_real(walk *w, bool is_float, json_t **out) {
     if (is_float) wide = narrow;
     if (isfinite(wide)) {
         *out = is_float ? mr_json_float(narrow) : mr_json_made(json_real(wide));
-    } else {
+    } else if (!w->reading->is_row || isinf(wide)) {
         refuse_field(w, mr_error_set(&w->err, MR_BAD_JOB,
                                      "%g is not a finite number: give null to leave a field out", wide));
     }
@@ -126,7 +129,10 @@ static bool read_text(walk *w, const mr_avro_type *type, json_t **out) {
     if (!w->keeps) return true;
     bool is_string = type->kind == MR_AVRO_STRING;
     bool takes_any = !is_string && w->reading->takes_any_bytes && !mr_metadata_is_text(w->field);
-    if (!is_string && type->logical) {
+    json_t *shown = !is_string && w->reading->is_row ? mr_avro_show_bytes(type, bytes) : NULL;
+    if (shown) {
+        *out = shown;
+    } else if (!is_string && type->logical) {
         refuse_field(w, mr_error_set(&w->err, MR_BAD_JOB, "a %.64s in bytes is not read: make it a string",
                                      type->logical));
     } else if (!takes_any && !mr_utf8_is_valid(bytes)) {
@@ -265,14 +271,26 @@ static bool read_fields(walk *w, const mr_avro_type *type) {
     for (size_t i = 0; i < type->n_parts; i++) {
         if (!read_field(w, &type->parts[i])) return false;
     }
-    return !w->rest.size ||
-           mr_fail(&w->err, MR_BAD_JOB, "corrupt Avro: %zu bytes follow the record", w->rest.size);
+    return true;
+}
+
+mr_avro_records mr_avro_records_of(mr_str bytes) {
+    return (mr_avro_records){bytes, MR_MAX_FIELD_VALUES + MR_MAX_AVRO_VALUES_PER_BYTE * bytes.size};
+}
+
+bool mr_avro_read_next(mr_reading *reading, const mr_avro_schema *writer, mr_avro_records *records) {
+    walk w = {.reading = reading, .rest = records->rest, .values_left = records->values_left};
+    bool is_sound = read_fields(&w, writer->root);
+    if (!is_sound) mr_reading_fail(reading, &w.err);
+    if (!reading->is_row && !mr_metadata_from_avro(reading->fields, &w.err)) mr_reading_fail(reading, &w.err);
+    *records = (mr_avro_records){w.rest, w.values_left};
+    return is_sound;
 }
 
 void mr_avro_read_record(mr_reading *reading, const mr_avro_schema *writer, mr_str body) {
-    walk w = {.reading = reading,
-              .rest = body,
-              .values_left = MR_MAX_FIELD_VALUES + MR_MAX_AVRO_VALUES_PER_BYTE * body.size};
-    if (!read_fields(&w, writer->root)) mr_reading_fail(reading, &w.err);
-    if (!mr_metadata_from_avro(reading->fields, &w.err)) mr_reading_fail(reading, &w.err);
+    mr_avro_records records = mr_avro_records_of(body);
+    if (!mr_avro_read_next(reading, writer, &records) || records.rest.size == 0) return;
+    mr_error err;
+    mr_reading_fail(reading, mr_error_set(&err, MR_BAD_JOB, "corrupt Avro: %zu bytes follow the record",
+                                          records.rest.size));
 }

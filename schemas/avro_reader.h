@@ -11,3 +11,14 @@
 
 /* An integer id is read as the string of its digits, and a deadline in milliseconds, whatever its unit. */
 void mr_avro_read_record(mr_reading *reading, const mr_avro_schema *writer, mr_str body);
+
+/* Records that follow one another, as in a container file. They share one allowance of values. */
+typedef struct {
+    mr_str rest;
+    size_t values_left;
+} mr_avro_records;
+
+mr_avro_records mr_avro_records_of(mr_str bytes);
+
+/* Reads the first of them, and moves past it. False if it is corrupt, so that the next cannot be found. */
+bool mr_avro_read_next(mr_reading *reading, const mr_avro_schema *writer, mr_avro_records *records);

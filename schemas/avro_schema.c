@@ -160,6 +160,7 @@ static mr_avro_type *parse_kind(parser *p, mr_avro_kind kind, const json_t *json
     bool has_items = kind == MR_AVRO_ARRAY || kind == MR_AVRO_MAP;
     mr_avro_type *type = new_type(p, kind, kind == MR_AVRO_RECORD ? json_array_size(fields) : has_items);
     type->logical = name_of(json_object_get(json, "logicalType"));
+    type->scale = json_integer_value(json_object_get(json, "scale"));
     if (type->logical && !check_name(p, type->logical)) return NULL;
     bool ok = true;
     if (has_items) {

@@ -42,6 +42,7 @@ struct mr_avro_type {
     size_t n_parts;
     json_t *symbols; /* of an enum: a list of strings */
     int64_t size;    /* of a fixed */
+    int64_t scale;   /* of a decimal */
 };
 
 /* Starts as {0}. */

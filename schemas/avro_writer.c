@@ -82,7 +82,7 @@ static void fill_optional(avro_value_t *value, json_t *from) {
 }
 
 static void fill(avro_value_t *value, json_t *from) {
-    mr_str text = mr_json_str(from);
+    mr_str text = json_is_string(from) ? mr_json_str(from) : MR_STR("");
     switch (type_of(value)) {
     case AVRO_BOOLEAN: must(avro_value_set_boolean(value, json_is_true(from))); break;
     case AVRO_INT32: must(avro_value_set_int(value, (int32_t)json_integer_value(from))); break;

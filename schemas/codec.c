@@ -130,6 +130,10 @@ mr_format mr_codec_format(const mr_codec *codec) {
     return codec->format;
 }
 
+const char *mr_codec_schema(const mr_codec *codec, mr_record_kind kind) {
+    return codec->outlets[kind].text;
+}
+
 /* ---- Reading ---- */
 
 static mr_avro_schema *find_own(mr_codec *codec, mr_record_kind kind, uint64_t fingerprint, mr_error *err) {

@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <openssl/evp.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -48,6 +49,14 @@ static double round_to_digits(float value, int digits) {
 /* Readers round to a float in one step or by way of a double. Those agree unless the double is a tie. */
 static bool reads_back(double decimal, float value) {
     return (float)nextafter(decimal, -INFINITY) == value && (float)nextafter(decimal, INFINITY) == value;
+}
+
+json_t *mr_json_base64(mr_str bytes) {
+    unsigned char *text = mr_alloc(4 * MR_CEIL_DIV(bytes.size, 3) + 1, 1);
+    int size = EVP_EncodeBlock(text, (const unsigned char *)bytes.data, (int)bytes.size);
+    json_t *value = mr_json_bytes((mr_str){(const char *)text, (size_t)size});
+    free(text);
+    return value;
 }
 
 json_t *mr_json_float(float value) {
@@ -131,6 +140,12 @@ void mr_json_print_exactly(mr_buf *out, const json_t *value) {
         print(out, value, DBL_DECIMAL_DIG);
     }
     json_decref(again);
+}
+
+void mr_json_print_text(mr_buf *out, mr_str text) {
+    json_t *value = mr_json_utf8(text);
+    mr_json_print(out, value);
+    json_decref(value);
 }
 
 void mr_json_print_key(mr_buf *out, const char *key) {

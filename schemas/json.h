@@ -15,6 +15,8 @@ void mr_json_append(json_t *list, json_t *value);
 json_t *mr_json_bytes(mr_str bytes);
 /* A string, with U+FFFD for what is not UTF-8. Absent text is empty. */
 json_t *mr_json_utf8(mr_str text);
+/* A string of any bytes, in base64. */
+json_t *mr_json_base64(mr_str bytes);
 /* The shortest decimal that reads back as this finite float. */
 json_t *mr_json_float(float value);
 /* A measurement, to three decimals; 0 if it is not finite. */
@@ -32,6 +34,9 @@ void mr_json_print(mr_buf *out, const json_t *value);
 
 /* The same for numbers that are someone else's: they get 17 digits if 15 would change one. */
 void mr_json_print_exactly(mr_buf *out, const json_t *value);
+
+/* Appends `text` as a string, with U+FFFD for what is not UTF-8. */
+void mr_json_print_text(mr_buf *out, mr_str text);
 
 /* Appends "key": to an object that is being printed, after a comma unless it is the first. */
 void mr_json_print_key(mr_buf *out, const char *key);

@@ -11,6 +11,7 @@ typedef struct {
     size_t max_values;    /* in one field */
     bool keeps_nulls;     /* Avro's, which stand for fields that JSON would leave out */
     bool takes_any_bytes; /* in Avro's bytes, which must otherwise be UTF-8 like its strings */
+    bool is_row;          /* of someone's table: no field is special, NaN is null, and see avro_logical.h */
     /* Whether a field of someone's Avro schema means nothing to this kind of record. May be NULL. */
     bool (*is_foreign)(const char *name);
     mr_error *err; /* the first failure */

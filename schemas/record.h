@@ -27,6 +27,8 @@ bool mr_record_fail_output(const char *what, mr_error *err);
 void mr_record_write(const mr_codec *codec, mr_record_kind kind, json_t *fields, mr_buf *out);
 
 mr_format mr_codec_format(const mr_codec *codec);
+/* The text of the Avro schema that this kind of record is written with. */
+const char *mr_codec_schema(const mr_codec *codec, mr_record_kind kind);
 
 /* Parts that several records have. */
 json_t *mr_record_error(const mr_error *error);

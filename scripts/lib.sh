@@ -34,8 +34,8 @@ quietly() {
 # ---- Debian and Ubuntu packages ----
 
 # The libraries of cmake/dependencies.cmake.
-library_packages=(libavro-dev libcurl4-openssl-dev libjansson-dev libpcre2-dev librdkafka-dev libssl-dev
-    libutf8proc-dev libxxhash-dev)
+library_packages=(libavro-dev libcurl4-openssl-dev libjansson-dev libpcre2-dev librdkafka-dev libsnappy-dev
+    libssl-dev libutf8proc-dev libxxhash-dev zlib1g-dev)
 test_library_packages=(libcmocka-dev libsimde-dev)
 
 apt_get() {

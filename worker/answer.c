@@ -44,6 +44,11 @@ static bool decode(const mr_answer_style *style, mr_answer *answer, mr_error *er
                        "the topic's max.message.bytes",
                        size, style->topics.name[MR_TOPIC_JOBS]);
     }
+    if (mr_header_fault(answer->input.headers, err)) {
+        mr_error ignored; /* only its id and metadata are wanted */
+        (void)mr_job_decode(style->codec, answer->input.value, &answer->job, &ignored);
+        return false;
+    }
     return mr_job_decode_record(style->codec, answer->input.value, answer->schema_id, &answer->job, err);
 }
 

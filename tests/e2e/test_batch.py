@@ -1,5 +1,6 @@
 """`millrace batch` with no cluster, on the in-process broker."""
 
+import gzip
 import json
 import os
 import subprocess
@@ -64,11 +65,10 @@ def test_a_file_as_windows_saves_it_gives_the_same_results(command, tmp_path):
     ("content", "message"),
     [
         (as_lines(JOBS).encode("utf-16"), "UTF-16"),
-        (json.dumps(JOBS, indent=2).encode(), "JSON array"),
-        (json.dumps(JOBS[0], indent=2).encode(), "several lines"),
-        (b"id,prompt\r\n1,hello\r\n", "CSV"),
+        ("id,prompt\r\n1,café noir\r\n".encode("latin-1"), "line 2 has the byte E9"),
+        (gzip.compress(as_lines(JOBS).encode()), "compressed"),
     ],
-    ids=["utf-16", "array", "pretty", "csv"],
+    ids=["utf-16", "latin-1", "gzip"],
 )
 def test_another_kind_of_file_gets_one_message(command, tmp_path, content, message):
     (tmp_path / "in").write_bytes(content)

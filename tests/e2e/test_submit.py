@@ -42,6 +42,30 @@ def test_a_file_gives_the_same_results_every_way(fleet, millrace, tiny_model, tm
     assert sorted(answers((tmp_path / "out").read_text()), key=lambda result: int(result["id"])) == expected
 
 
+def test_a_table_and_openai_lines_get_the_same_answers_from_workers(fleet, millrace, tiny_model, tmp_path):
+    table, out = tmp_path / "in.csv", tmp_path / "out.csv"
+    table.write_text('review,n\n\n"a\nb",007\ntoo,many,cells\nc,=1\n')
+    ask = [table, "--prompt-template", "{{ review }}", "--choices", "yes,no"]
+    run(millrace, "batch", *ask, "-m", tiny_model, "-o", tmp_path / "here.csv", status=3)
+
+    # Killed once its jobs are in Kafka, it finds them again.
+    command = [millrace, "batch", *ask, "-o", out, "--partitions", "2", *fleet.flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as first:
+        name = next(line for line in first.stderr if "submitted 3 jobs" in line).split()[-1]
+        first.kill()
+    assert "cannot resume" in fleet.run("batch", *ask, "--truncate", "-o", out, status=1).stderr
+    fleet.start()
+    assert "already has all 3 jobs" in fleet.run("batch", *ask, "-o", out, status=3).stderr
+    fleet.run("results", name, "-o", tmp_path / "again.csv", status=3)
+    assert out.read_text() == (tmp_path / "again.csv").read_text() == (tmp_path / "here.csv").read_text()
+
+    line = {"custom_id": "c", "url": "/v1/completions", "body": {"model": "other", "prompt": [" a", " b"]}}
+    here = run(millrace, "batch", "-", "-m", tiny_model, stdin=as_lines([line]))
+    there = fleet.run("batch", "-", stdin=as_lines([line]))
+    bodies = [json.loads(done.stdout)["response"]["body"] for done in (here, there)]
+    assert bodies[0]["choices"] == bodies[1]["choices"] and len(bodies[0]["choices"]) == 2
+
+
 def test_a_second_submit_adds_nothing_and_refuses_another_input(fleet):
     assert "does not exist" in fleet.run("results", "once", status=1).stderr
     arguments = ["submit", "-", "--batch", "once", "--partitions", "2"]

@@ -1,13 +1,15 @@
-/* Picks one batch's results out of the results topic, and writes them as JSON Lines, under a progress bar. */
+/* Picks one batch's results out of the results topic, and writes them, under a progress bar. */
 #pragma once
 
 #include "consumer/reader.h"
 #include "schemas/codec.h"
-#include "worker/client/output.h"
+#include "worker/client/journal.h"
 
 typedef struct {
     int64_t results, failed;
-    int64_t prompt_tokens, completion_tokens; /* of jobs that were answered */
+    int64_t resumed;                          /* of those results, the ones that an earlier run left */
+    int64_t prompt_tokens, completion_tokens; /* of jobs that were answered in this run */
+    char a_failure[MR_MAX_ERROR_BYTES];       /* the message of the first that came */
 } mr_tally;
 
 typedef struct mr_collector mr_collector;
@@ -16,8 +18,11 @@ typedef struct mr_collector mr_collector;
 mr_collector *mr_collector_create(const char *batch, mr_codec *codec, mr_output *output, bool in_order);
 void mr_collector_destroy(mr_collector *collector);
 
-/* For the progress bar. */
-void mr_collector_set_total(mr_collector *collector, int64_t jobs);
+/* Call it first, if at all. Takes the journal's results, and from then on adds each new one to it. */
+bool mr_collector_resume(mr_collector *collector, mr_journal *journal, mr_error *err);
+
+/* For the progress bar, until the batch is sealed. */
+void mr_collector_set_estimate(mr_collector *collector, int64_t jobs);
 
 /* This many of the batch's failed jobs were sent back, and each has one more result to come. A failure then
  * waits for the end, in case it is replaced. */

@@ -11,9 +11,17 @@
 #pragma once
 
 #include "worker/client/collector.h"
-#include "worker/client/lines.h"
+#include "worker/client/input/job_file.h"
 #include "worker/service.h"
 
-/* Writes the results in input order. The engine is then good only for destroying. */
-bool mr_local_run(mr_engine *engine, const mr_service_options *options, mr_lines *lines, mr_output *output,
+typedef struct {
+    mr_job_file *input;
+    mr_output *output;
+    mr_journal *journal;
+    const char *answerer; /* for the journal: all that decides an answer besides its job */
+} mr_local_files;
+
+/* Writes the results in input order, and computes only those that the journal lacks. It refuses a journal of
+ * another input or model. The engine is then good only for destroying. */
+bool mr_local_run(mr_engine *engine, const mr_service_options *options, const mr_local_files *files,
                   mr_tally *tally, mr_error *err);

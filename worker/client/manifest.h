@@ -14,8 +14,8 @@ typedef struct {
     int64_t submitted_at_ms;
     int64_t jobs;
     bool sealed;             /* no more jobs will come */
-    uint64_t input_hash;     /* of the first `jobs` lines: mr_chunk has it */
-    uint64_t source;         /* mr_lines_identity */
+    uint64_t input_hash;     /* of the first `jobs` jobs: mr_feed_mark has it */
+    uint64_t source;         /* mr_job_file_identity */
     int64_t *result_offsets; /* by partition: none of the batch's results lies below */
     size_t n_result_offsets;
 } mr_manifest;

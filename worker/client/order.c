@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "worker/client/temporary.h"
 
 #define RECLAIM_BYTES (16 << 20)
 #define FINAL (-1)
@@ -28,18 +29,10 @@ struct mr_order {
     mr_buf line;
 };
 
-static const char *temporary_folder(void) {
-    const char *folder = getenv("TMPDIR");
-    return folder && *folder ? folder : "/tmp";
-}
-
 mr_order *mr_order_create(mr_output *output, bool in_order) {
     mr_order *order = mr_alloc(1, sizeof *order);
-    *order = (mr_order){.output = output,
-                        .in_order = in_order,
-                        .where = mr_sprintf("a temporary file in %s (TMPDIR)", temporary_folder()),
-                        .index = -1,
-                        .spool = -1};
+    *order = (mr_order){
+        .output = output, .in_order = in_order, .where = mr_temporary_describe(), .index = -1, .spool = -1};
     return order;
 }
 
@@ -52,14 +45,8 @@ void mr_order_destroy(mr_order *order) {
     free(order);
 }
 
-static bool open_file(const mr_order *order, int *fd, mr_error *err) {
-    if (*fd >= 0) return true;
-    char *path = mr_sprintf("%s/millrace-XXXXXX", temporary_folder());
-    *fd = mkostemp(path, O_CLOEXEC);
-    bool ok = *fd >= 0 && unlink(path) == 0;
-    if (!ok) mr_file_fail(err, "make", order->where);
-    free(path);
-    return ok;
+static bool open_file(int *fd, mr_error *err) {
+    return *fd >= 0 || (*fd = mr_temporary_open(err)) >= 0;
 }
 
 static bool look_up(const mr_order *order, int64_t row, entry *found, mr_error *err) {
@@ -71,7 +58,7 @@ static bool look_up(const mr_order *order, int64_t row, entry *found, mr_error *
 static bool set_aside(mr_order *order, const mr_row *row, mr_error *err) {
     mr_str line = row->line;
     if (line.size > UINT32_MAX) return mr_fail(err, MR_BAD_INPUT, "a result is past 4 GiB");
-    if (!open_file(order, &order->index, err) || !open_file(order, &order->spool, err) ||
+    if (!open_file(&order->index, err) || !open_file(&order->spool, err) ||
         !mr_file_write_all(order->spool, order->where, line.data, line.size, err)) {
         return false;
     }

@@ -9,7 +9,7 @@
 
 #include <stdint.h>
 
-#include "worker/client/output.h"
+#include "worker/client/output/output.h"
 
 typedef struct mr_order mr_order;
 

@@ -90,7 +90,8 @@ static void add_job(redrive *run, place from, const rd_kafka_headers_t *headers,
 /* NULL if the letter's job can be sent. */
 static const char *find_flaw(const redrive *run, place from, const rd_kafka_headers_t *headers,
                              const mr_stored_letter *letter) {
-    if (letter->truncated || !letter->value.data || mr_header_number(headers, MR_HEADER_OVERSIZE) >= 0) {
+    if (letter->truncated || !letter->value.data || mr_header_number(headers, MR_HEADER_OVERSIZE) >= 0 ||
+        mr_header_text(headers, MR_HEADER_FAULT).data) {
         return "it does not hold the whole job";
     }
     if (!mr_str_is(letter->topic, mr_cluster_topics(run->cluster).name[MR_TOPIC_JOBS])) {

@@ -66,7 +66,8 @@ static bool begin(collection *run, mr_output *output, mr_error *err) {
 
 static bool is_complete(collection *run) {
     int64_t jobs = mr_standing_manifest(run->standing)->jobs;
-    (mr_standing_is_closed(run->standing) ? mr_collector_seal : mr_collector_set_total)(run->collector, jobs);
+    (mr_standing_is_closed(run->standing) ? mr_collector_seal : mr_collector_set_estimate)(run->collector,
+                                                                                           jobs);
     mr_collector_expect_retries(run->collector, mr_standing_redriven(run->standing));
     return run->is_complete = mr_collector_is_complete(run->collector);
 }

@@ -17,11 +17,10 @@
 #include "worker/name.h"
 
 #define CHUNK_TIMEOUT_MS 1000 /* the longest that a slow pipe's jobs are held back */
-#define ROWS_PER_CHECK 10000  /* between updates of the bar, while it reads past what is committed */
 
 typedef struct {
     mr_cluster *cluster;
-    char *batch;
+    const char *batch;
     mr_producer *producer;
     mr_codec *codec;
     mr_feed *feed;
@@ -116,8 +115,8 @@ static bool settle(submission *run, bool *is_committed, mr_error *err) {
 /* ---- Sending ---- */
 
 static bool commit_chunk(submission *run, mr_chunk *chunk, mr_error *err) {
-    run->manifest.jobs = chunk->total_rows;
-    run->manifest.input_hash = chunk->input_hash;
+    run->manifest.jobs = chunk->mark.rows;
+    run->manifest.input_hash = chunk->mark.hash;
     run->manifest.sealed = chunk->is_last;
     mr_buf key = {0}, value = {0};
     mr_buf_printf(&key, MR_MANIFEST_PREFIX "%s", run->batch);
@@ -130,18 +129,20 @@ static bool commit_chunk(submission *run, mr_chunk *chunk, mr_error *err) {
         ok = mr_batches_should_retry(err, &failures) && mr_feed_shrink(run->feed, err) &&
              settle(run, &is_committed, err);
     }
-    if (ok) run->committed_jobs = chunk->total_rows;
+    if (ok) run->committed_jobs = chunk->mark.rows;
     mr_buf_free(&key);
     mr_buf_free(&value);
     return ok;
 }
 
-static bool send_chunks(submission *run, mr_error *err) {
+static bool send_chunks(submission *run, const mr_job_file *file, mr_error *err) {
     mr_progress *progress = mr_progress_create("submitting", MR_PROGRESS_ROWS, run->committed_jobs, 0);
     bool ok = true;
     while (ok && !run->manifest.sealed) {
         mr_chunk *chunk = mr_feed_next(run->feed, MR_MAX_TRANSACTION_BYTES, CHUNK_TIMEOUT_MS, err);
         ok = chunk && ((chunk->count == 0 && !chunk->is_last) || commit_chunk(run, chunk, err));
+        mr_progress_set_estimate(progress, mr_job_file_estimate(file, run->committed_jobs));
+        if (run->manifest.sealed) mr_progress_set_total(progress, run->committed_jobs);
         mr_progress_update(progress, run->committed_jobs);
     }
     mr_progress_destroy(progress);
@@ -156,23 +157,17 @@ static bool send_chunks(submission *run, mr_error *err) {
 
 /* ---- Starting ---- */
 
-/* Reads past the rows that are committed, and for a sealed batch one more, which must not be there. */
 static bool check_same_input(submission *run, const mr_manifest *stored, mr_error *err) {
-    mr_progress *progress = mr_progress_create("checking", MR_PROGRESS_ROWS, 0, stored->jobs);
-    int64_t goal = stored->jobs + stored->sealed;
-    const mr_chunk *read = mr_feed_skip(run->feed, 0, err);
-    while (read && !read->is_last && read->total_rows < goal) {
-        read = mr_feed_skip(run->feed, MR_MIN(goal - read->total_rows, ROWS_PER_CHECK), err);
-        if (read) mr_progress_update(progress, read->total_rows);
-    }
-    mr_progress_destroy(progress);
-    if (!read) return false;
-    return (read->total_rows == stored->jobs && read->input_hash == stored->input_hash) ||
-           mr_fail(
-               err, MR_BAD_INPUT,
-               "the batch %s already has %" PRId64 " jobs from another input, and nothing was added to it: "
-               "choose another --batch%s",
-               run->batch, stored->jobs, stored->sealed ? "" : ", or finish it with the input that began it");
+    bool is_same = false;
+    mr_feed_mark earlier = {stored->jobs, stored->input_hash, stored->sealed};
+    if (!mr_feed_catch_up(run->feed, earlier, NULL, &is_same, err)) return false;
+    return is_same ||
+           mr_fail(err, MR_BAD_INPUT,
+                   "the batch %s already has %" PRId64
+                   " jobs from another input, or made with other flags, and nothing was added to it: "
+                   "choose another --batch%s",
+                   run->batch, stored->jobs,
+                   stored->sealed ? "" : ", or finish it with the input that began it");
 }
 
 static bool resume(submission *run, const mr_manifest *stored, mr_error *err) {
@@ -206,22 +201,18 @@ static bool open_topics(mr_cluster *cluster, mr_error *err) {
     return true;
 }
 
-static bool begin(submission *run, mr_lines *lines, const char *batch, mr_format format, mr_error *err) {
+static bool begin(submission *run, mr_job_file *file, mr_format format, mr_error *err) {
     mr_cluster *cluster = run->cluster;
-    if ((batch && !mr_name_check(batch, "a batch's name", err)) || !open_topics(cluster, err)) return false;
-    run->manifest = (mr_manifest){.submission = mr_name_unique("submit"), .source = mr_lines_identity(lines)};
-    run->batch = batch ? mr_strdup(batch) : choose_name(cluster, run->manifest.source, err);
-    if (!run->batch) return false;
-    if (!batch) mr_log(MR_LOG_INFO, "the batch's name is %s", run->batch);
-
+    run->manifest =
+        (mr_manifest){.submission = mr_name_unique("submit"), .source = mr_job_file_identity(file)};
     run->codec = mr_cluster_client_codec(cluster, format, true, err);
     run->producer = run->codec ? mr_batches_producer(cluster, run->batch, err) : NULL;
     mr_standing *stored = run->producer ? take_turn(run, err) : NULL;
     if (!stored) return false;
     run->feed =
-        mr_feed_create(lines, &(mr_feed_options){run->batch, mr_cluster_topics(cluster).name[MR_TOPIC_JOBS],
-                                                 mr_cluster_partitions(cluster, MR_TOPIC_JOBS),
-                                                 format == MR_FORMAT_JSON ? NULL : run->codec});
+        mr_feed_create(file, &(mr_feed_options){run->batch, mr_cluster_topics(cluster).name[MR_TOPIC_JOBS],
+                                                mr_cluster_partitions(cluster, MR_TOPIC_JOBS),
+                                                format == MR_FORMAT_JSON ? NULL : run->codec});
     const mr_manifest *manifest = mr_standing_manifest(stored);
     bool ok = check_not_cancelled(run, stored, err) &&
               (manifest->submission ? resume(run, manifest, err) : start_afresh(run, err));
@@ -229,14 +220,20 @@ static bool begin(submission *run, mr_lines *lines, const char *batch, mr_format
     return ok;
 }
 
-char *mr_submit(mr_cluster *cluster, mr_lines *lines, const char *batch, mr_format format, mr_error *err) {
-    submission run = {.cluster = cluster};
-    bool ok = begin(&run, lines, batch, format, err) && (run.manifest.sealed || send_chunks(&run, err));
+char *mr_submit_prepare(mr_cluster *cluster, const mr_job_file *file, const char *batch, mr_error *err) {
+    if ((batch && !mr_name_check(batch, "a batch's name", err)) || !open_topics(cluster, err)) return NULL;
+    if (batch) return mr_strdup(batch);
+    char *name = choose_name(cluster, mr_job_file_identity(file), err);
+    if (name) mr_log(MR_LOG_INFO, "the batch's name is %s", name);
+    return name;
+}
+
+bool mr_submit(mr_cluster *cluster, mr_job_file *file, const char *batch, mr_format format, mr_error *err) {
+    submission run = {.cluster = cluster, .batch = batch};
+    bool ok = begin(&run, file, format, err) && (run.manifest.sealed || send_chunks(&run, file, err));
     mr_producer_destroy(run.producer);
     mr_feed_destroy(run.feed);
     mr_codec_destroy(run.codec);
     mr_manifest_free(&run.manifest);
-    if (ok) return run.batch;
-    free(run.batch);
-    return NULL;
+    return ok;
 }

@@ -7,10 +7,12 @@
 #pragma once
 
 #include "schemas/codec.h"
-#include "worker/client/lines.h"
+#include "worker/client/input/job_file.h"
 #include "worker/cluster.h"
 
-/* Creates the topics that it needs, and waits out outages once it has begun. With no `batch`, it finishes a
- * batch that this same file left unsealed, or else names a new one by the time and a random part. Returns the
- * name, to release with free(). */
-char *mr_submit(mr_cluster *cluster, mr_lines *lines, const char *batch, mr_format format, mr_error *err);
+/* Creates the topics that a submit needs, and settles the batch's name. With no `batch`, that is one that
+ * this same file left unsealed, or else a new one of the time and a random part. Release it with free(). */
+char *mr_submit_prepare(mr_cluster *cluster, const mr_job_file *file, const char *batch, mr_error *err);
+
+/* Waits out outages once it has begun. */
+bool mr_submit(mr_cluster *cluster, mr_job_file *file, const char *batch, mr_format format, mr_error *err);
