@@ -100,6 +100,33 @@ void mr_attention_store(const mr_attention *attention, int layer, mr_kv_half hal
     }
 }
 
+typedef struct {
+    const mr_kv *kv;
+    int layer;
+    const mr_step *step;
+} copying;
+
+/* One task is one half of one KV head. */
+static void copy_half(void *context, int task, int thread) {
+    (void)thread;
+    const copying *work = context;
+    const mr_step *step = work->step;
+    for (const mr_span *span = step->spans; span < step->spans + step->n_spans; span++) {
+        if (span->n_copied == 0) continue;
+        mr_kv_copy(work->kv,
+                   (mr_kv_address){span->source_page, work->layer, task / 2, (mr_kv_half)(task % 2)},
+                   step->pages[span->page_table + span->first_position / MR_PAGE_TOKENS], span->n_copied);
+    }
+}
+
+void mr_attention_copy(const mr_attention *attention, int layer, const mr_step *step) {
+    bool is_any = false;
+    for (int i = 0; i < step->n_spans; i++) is_any = is_any || step->spans[i].n_copied > 0;
+    if (is_any)
+        mr_pool_run(attention->pool, 2 * attention->n_kv_heads, copy_half,
+                    &(copying){attention->kv, layer, step});
+}
+
 /* One task: some neighbouring rows, and one KV head. Its queries are numbered by row, then head. */
 typedef struct {
     const mr_attention *attention;

@@ -30,6 +30,9 @@ void mr_attention_destroy(mr_attention *attention);
 void mr_attention_store(const mr_attention *attention, int layer, mr_kv_half half, const mr_place *places,
                         mr_rows from, mr_block block);
 
+/* Makes the copies that the step's spans ask for, in their order, once the layer's rows are stored. */
+void mr_attention_copy(const mr_attention *attention, int layer, const mr_step *step);
+
 /* Replaces each row of queries, not yet normed or rotated, by what it attends to. */
 void mr_attention_run(mr_attention *attention, int layer, const mr_place *places, mr_rows queries,
                       int n_rows);

@@ -157,6 +157,7 @@ static void run_layer(forward *pass, const mr_layer *layer, bool is_last) {
     }
 
     /* hidden += out(attention(q, k, v)) */
+    mr_attention_copy(pass->attention, pass->layer, pass->step);
     mr_attention_run(pass->attention, pass->layer, pass->places, pass->heads, pass->n_rows);
     lap(pass, MR_OP_ATTENTION);
     add_branch(pass, MR_OP_ATTENTION_OUT, pass->heads, &layer->attention_out, &layer->attention_out_norm);

@@ -99,6 +99,30 @@ void mr_kv_store(const mr_kv *kv, mr_kv_address at, int slot, const float *head)
     }
 }
 
+/* A slot is a column of a square of keys, and a row of one of values. */
+static void copy_slots(void *to, const void *from, mr_kv_half half, size_t n_slots, size_t value_bytes) {
+    const size_t row_bytes = MR_PANEL * value_bytes;
+    if (half == MR_VALUES) memcpy(to, from, n_slots * row_bytes);
+    for (size_t at = 0; half == MR_KEYS && at < MR_PANEL * row_bytes; at += row_bytes)
+        memcpy((uint8_t *)to + at, (const uint8_t *)from + at, n_slots * value_bytes);
+}
+
+void mr_kv_copy(const mr_kv *kv, mr_kv_address from, int32_t to_page, int n_slots) {
+    const void *source = find(kv, from);
+    void *target = find(kv, (mr_kv_address){to_page, from.layer, from.kv_head, from.half});
+    for (size_t i = 0; source != target && i < kv->n_squares; i++) {
+        if (kv->types[from.half] == MR_KV_F16) {
+            copy_slots((f16_square *)target + i, (const f16_square *)source + i, from.half, (size_t)n_slots,
+                       sizeof(uint16_t));
+        } else {
+            const mr_byte_square *in = (const mr_byte_square *)source + i;
+            mr_byte_square *out = (mr_byte_square *)target + i;
+            memcpy(out->scales, in->scales, (size_t)n_slots * sizeof *in->scales);
+            copy_slots(out->codes, in->codes, from.half, (size_t)n_slots, 1);
+        }
+    }
+}
+
 mr_kv_panels mr_kv_read(const mr_kv *kv, mr_kv_address at, mr_kv_address next, float *scratch) {
     if (kv->types[at.half] == MR_KV_F16)
         return (mr_kv_panels){MR_TYPE_F16, find(kv, at), find(kv, next), sizeof(f16_square)};

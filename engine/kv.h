@@ -31,6 +31,9 @@ void mr_kv_destroy(mr_kv *kv);
 /* `head` is padded with zeros to whole panels. Threads may store different slots or addresses at once. */
 void mr_kv_store(const mr_kv *kv, mr_kv_address at, int slot, const float *head);
 
+/* Copies a page's first slots to the same place in another. */
+void mr_kv_copy(const mr_kv *kv, mr_kv_address from, int32_t to_page, int n_slots);
+
 /* A half as the panels of products, one after another. */
 typedef struct {
     mr_type type;

@@ -1,12 +1,15 @@
 /* Who holds each page of the KV pool, and the prefix cache. Plain data: it holds no tensors.
  *
  *     free --take--> held --release--> free
- *                    |  ^  (if published) --> idle --take, the oldest first--> held, with new contents
+ *                    |  ^  (if cached) -----> idle --take, the oldest first--> held, with new contents
  *                    |  +------------retain-----+
  *
  * A full page is published under its tokens and the page before it. Lookups go by hash and are confirmed
  * by both, so a match is exact. A page that was never used is taken only when few pages are idle, so the
- * cache adds little to the memory that running jobs need. */
+ * cache adds little to the memory that running jobs need.
+ *
+ * A shared start seldom ends where a page does. So a page of a prompt, full or not, is also offered for its
+ * first slots to be copied. Of those that follow one page with one token, only the latest is found. */
 #pragma once
 
 #include <stdbool.h>
@@ -31,6 +34,13 @@ bool mr_pages_is_held(const mr_pages *pages, int32_t page);
 
 /* `page` holds these MR_PAGE_TOKENS tokens, after `previous`, which is published too or is MR_NO_PAGE. */
 void mr_pages_publish(mr_pages *pages, int32_t page, int32_t previous, const int32_t *tokens);
+
+/* `page` begins with these tokens, and will go on doing so. `previous` is as for mr_pages_publish. */
+void mr_pages_offer(mr_pages *pages, int32_t page, int32_t previous, const int32_t *tokens, int count);
+
+/* How many of `tokens`, which follow `previous`, an offered page begins with. It is not retained. */
+int mr_pages_match_start(const mr_pages *pages, int32_t previous, const int32_t *tokens, int count,
+                         int32_t *page);
 
 /* Finds the longest run of published pages, up to `max_pages`, that `tokens` start with. Retains none. */
 int mr_pages_match(const mr_pages *pages, const int32_t *tokens, int max_pages, int32_t *found);

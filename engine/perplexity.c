@@ -21,7 +21,7 @@ static bool score_chunk(tally *run, mr_error *err) {
     for (int at = 0; at < end; at += limits->max_rows) {
         int n_rows = MR_MIN(limits->max_rows, end - at),
             first = MR_MIN(MR_MAX(at, options->first_scored), at + n_rows);
-        mr_span span = {at, n_rows, at + n_rows - first, 0};
+        mr_span span = {at, n_rows, at + n_rows - first, .page_table = 0};
         mr_step step = {&span,
                         run->chunk + at,
                         run->pages,

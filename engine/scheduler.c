@@ -155,25 +155,57 @@ static bool find_pages(mr_scheduler *scheduler, int index) {
     return index < scheduler->n_running;
 }
 
-/* Pages are published as they are planned, so that a later span of the same step can share them. */
-static void publish(mr_scheduler *scheduler, mr_sequence *sequence) {
-    const int n_full = MR_MIN(sequence->n_computed, sequence->n_tokens) / MR_PAGE_TOKENS;
-    for (int i = sequence->n_published; i < n_full; i = ++sequence->n_published) {
-        mr_pages_publish(scheduler->pages, sequence->pages[i], i ? sequence->pages[i - 1] : MR_NO_PAGE,
-                         sequence->tokens + (size_t)i * MR_PAGE_TOKENS);
-    }
+static int32_t page_before(const mr_sequence *sequence, int index) {
+    return index ? sequence->pages[index - 1] : MR_NO_PAGE;
 }
 
-static void add_span(mr_scheduler *scheduler, mr_sequence *sequence) {
+/* Pages go into the cache as they are planned, so that a later span of the same step can share them. */
+static void publish(mr_scheduler *scheduler, mr_sequence *sequence, bool is_prompt) {
+    const int end = MR_MIN(sequence->n_computed, sequence->n_tokens);
+    for (int i = sequence->n_published; i < pages_for(end); i++) {
+        const int32_t *tokens = sequence->tokens + (size_t)i * MR_PAGE_TOKENS;
+        const int count = MR_MIN(end - i * MR_PAGE_TOKENS, MR_PAGE_TOKENS);
+        if (is_prompt)
+            mr_pages_offer(scheduler->pages, sequence->pages[i], page_before(sequence, i), tokens, count);
+        if (count == MR_PAGE_TOKENS)
+            mr_pages_publish(scheduler->pages, sequence->pages[i], page_before(sequence, i), tokens);
+    }
+    sequence->n_published = end / MR_PAGE_TOKENS;
+}
+
+/* How many of its first tokens may come from the cache. */
+static int cacheable(const mr_sequence *sequence) {
+    return MR_MIN(sequence->first_output, sequence->n_tokens);
+}
+
+/* For a sequence that was just admitted, and has its pages. The source is held until the step is planned, so
+ * that no later span writes over it. */
+static void copy_from_cache(mr_scheduler *scheduler, mr_sequence *sequence, mr_span *span) {
+    const int first = sequence->n_computed;
+    span->n_copied = mr_pages_match_start(
+        scheduler->pages, page_before(sequence, first / MR_PAGE_TOKENS), sequence->tokens + first,
+        MR_MIN(cacheable(sequence) - first, MR_PAGE_TOKENS - 1), &span->source_page);
+    if (span->n_copied) mr_pages_retain(scheduler->pages, span->source_page);
+    if (!span->n_copied) span->source_page = 0;
+    sequence->n_computed += span->n_copied;
+    if (!sequence->started) sequence->n_cached = sequence->n_computed;
+    sequence->started = true;
+}
+
+static void add_span(mr_scheduler *scheduler, mr_sequence *sequence, bool is_new) {
     slot *next = scheduler->next;
     mr_step *step = &next->plan.step;
+    mr_span span = {0};
+    if (is_new) copy_from_cache(scheduler, sequence, &span);
+    const bool is_prompt = !sequence->generating;
     const int first = sequence->n_computed, first_output = MR_MAX(first, sequence->first_output);
     int end = length_of(sequence);
     if (!sequence->whole) end = MR_MIN(end, first + scheduler->quota.rows - step->n_rows);
     if (!sequence->every_row) end = MR_MIN(end, first_output + scheduler->logits_left);
     const int n_rows = end - first, n_outputs = MR_MAX(end - first_output, 0);
     next->plan.sequences[step->n_spans] = sequence;
-    next->spans[step->n_spans++] = (mr_span){first, n_rows, n_outputs, step->n_pages};
+    next->spans[step->n_spans++] =
+        (mr_span){first, n_rows, n_outputs, step->n_pages, span.n_copied, span.source_page};
     memcpy(next->tokens + step->n_rows, sequence->tokens + first, (size_t)n_rows * sizeof(int32_t));
     memcpy(next->page_tables + step->n_pages, sequence->pages, (size_t)pages_for(end) * sizeof(int32_t));
     step->n_rows += n_rows;
@@ -184,13 +216,13 @@ static void add_span(mr_scheduler *scheduler, mr_sequence *sequence) {
     sequence->in_flight++;
     if (sequence->every_row) return;
     scheduler->logits_left -= n_outputs;
-    publish(scheduler, sequence);
+    publish(scheduler, sequence, is_prompt);
 }
 
 /* Fills a waiting sequence's page table from the cache. */
 static int match(const mr_scheduler *scheduler, const mr_sequence *sequence) {
-    const int max_pages = MR_MIN(sequence->first_output, sequence->n_tokens) / MR_PAGE_TOKENS;
-    return mr_pages_match(scheduler->pages, sequence->tokens, max_pages, sequence->pages);
+    return mr_pages_match(scheduler->pages, sequence->tokens, cacheable(sequence) / MR_PAGE_TOKENS,
+                          sequence->pages);
 }
 
 /* The waiting sequence with the longest cached prefix, unless the first has been passed over enough. */
@@ -237,8 +269,6 @@ static bool admit(mr_scheduler *scheduler) {
         mr_pages_retain(scheduler->pages, sequence->pages[sequence->n_pages]);
     sequence->n_published = n_cached;
     sequence->n_computed = n_cached * MR_PAGE_TOKENS;
-    if (!sequence->started) sequence->n_cached = sequence->n_computed;
-    sequence->started = true;
     return true;
 }
 
@@ -246,12 +276,17 @@ static void fill_step(mr_scheduler *scheduler) {
     const int n_preempted = scheduler->n_preempted;
     for (int i = 0; scheduler->next->plan.step.n_rows < scheduler->quota.rows && scheduler->logits_left > 0;
          i++) {
-        if (i == scheduler->n_running && (scheduler->n_preempted > n_preempted || !admit(scheduler))) break;
+        const bool is_new = i == scheduler->n_running;
+        if (is_new && (scheduler->n_preempted > n_preempted || !admit(scheduler))) break;
         mr_sequence *sequence = scheduler->all[i];
         if (sequence->in_flight > 0 && sequence->n_computed >= sequence->n_tokens) continue;
         if (sequence->generating && scheduler->quota.generating-- <= 0) continue;
         if (!find_pages(scheduler, i)) break;
-        add_span(scheduler, sequence);
+        add_span(scheduler, sequence, is_new);
+    }
+    const mr_step *step = &scheduler->next->plan.step;
+    for (const mr_span *span = step->spans; span < step->spans + step->n_spans; span++) {
+        if (span->n_copied) mr_pages_release(scheduler->pages, span->source_page);
     }
 }
 

@@ -24,6 +24,9 @@ typedef struct {
     int32_t n_rows;
     int32_t n_outputs;  /* how many of its last rows are wanted of the last stage */
     int32_t page_table; /* where its pages start in the step's, from position 0 */
+    /* The first slots of the page where it starts, up to first_position, may be copied from another page.
+     * That too may be one that an earlier span of the step writes. */
+    int32_t n_copied, source_page;
 } mr_span;
 
 typedef struct {

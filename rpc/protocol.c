@@ -18,7 +18,7 @@ typedef struct {
 } step_start;
 
 typedef struct {
-    uint32_t first_position, n_rows, page_table;
+    uint32_t first_position, n_rows, page_table, n_copied, source_page;
 } wire_span;
 
 _Static_assert(sizeof(mr_rpc_info) == 64 && MR_PAGE_TOKENS == 32,
@@ -148,7 +148,8 @@ void mr_rpc_step_layout(const mr_step *step, mr_buf *out) {
     mr_buf_add(out, &start, sizeof start);
     for (const mr_span *span = step->spans; span < step->spans + step->n_spans; span++) {
         const wire_span wire = {(uint32_t)span->first_position, (uint32_t)span->n_rows,
-                                (uint32_t)span->page_table};
+                                (uint32_t)span->page_table, (uint32_t)span->n_copied,
+                                (uint32_t)span->source_page};
         mr_buf_add(out, &wire, sizeof wire);
     }
     mr_buf_add(out, step->pages, (size_t)step->n_pages * sizeof *step->pages);
@@ -162,20 +163,25 @@ mr_rpc_frame *mr_rpc_step_encode(mr_str layout, int n_rows, int width, float **r
     return frame;
 }
 
-static bool decode_spans(const wire_span *wire, step_start start, uint32_t context, mr_span *spans,
-                         mr_error *err) {
+static bool decode_spans(const wire_span *wire, step_start start, const mr_stage_limits *limits,
+                         mr_span *spans, mr_error *err) {
     uint64_t n_rows = 0;
     for (uint32_t i = 0; i < start.n_spans; i++, wire++) {
         const uint64_t end = (uint64_t)wire->first_position + wire->n_rows;
         if (!check_range("a span's rows", wire->n_rows, 1, start.n_rows, err) ||
-            !check_range("the end of a span", end, 1, context, err) ||
+            !check_range("the end of a span", end, 1, (uint64_t)limits->context_tokens, err) ||
+            !check_range("the slots to copy", wire->n_copied, 0, wire->first_position % MR_PAGE_TOKENS,
+                         err) ||
+            !check_range("the page to copy", wire->source_page, 0, (uint64_t)limits->n_pages - 1, err) ||
             !check_range("the end of a page table", wire->page_table + pages_for(end), 1, start.n_pages,
                          err)) {
             return false;
         }
         spans[i] = (mr_span){.first_position = (int32_t)wire->first_position,
                              .n_rows = (int32_t)wire->n_rows,
-                             .page_table = (int32_t)wire->page_table};
+                             .page_table = (int32_t)wire->page_table,
+                             .n_copied = (int32_t)wire->n_copied,
+                             .source_page = (int32_t)wire->source_page};
         n_rows += wire->n_rows;
     }
     return check_range("the rows of all spans", n_rows, start.n_rows, start.n_rows, err);
@@ -193,7 +199,7 @@ const float *mr_rpc_step_decode(const mr_rpc_frame *frame, const mr_stage_limits
     }
     const wire_span *wire = (const wire_span *)(frame->body + sizeof start);
     const int32_t *pages = (const int32_t *)(wire + start.n_spans);
-    if (!decode_spans(wire, start, (uint32_t)limits->context_tokens, spans, err)) return NULL;
+    if (!decode_spans(wire, start, limits, spans, err)) return NULL;
     for (uint32_t i = 0; i < start.n_pages; i++) {
         if (!check_range("a page", (uint32_t)pages[i], 0, (uint64_t)limits->n_pages - 1, err)) return NULL;
     }

@@ -148,9 +148,9 @@ void fuzz_seeds(void (*add)(mr_str input)) {
     const mr_assignment assignment = {
         {.n_layers = 1}, {8, 2, 64, .n_pages = 3}, &(mr_digest){{0}}, 1, mr_buf_str(&outline)};
     add_frame(&stream, mr_assignment_encode(&assignment));
-    mr_rpc_step_layout(
-        &(mr_step){(mr_span[]){{31, 2, 0, 0}, {0, 1, 0, 2}}, NULL, (int32_t[]){2, 0, 1}, 2, 3, 0, 3},
-        &layout);
+    mr_rpc_step_layout(&(mr_step){(mr_span[]){{31, 2, 0, 0, 31, 1}, {0, 1, .page_table = 2}}, NULL,
+                                  (int32_t[]){2, 0, 1}, 2, 3, 0, 3},
+                       &layout);
     add_frame(&stream, mr_rpc_step_encode(mr_buf_str(&layout), 3, WIDTH, &(float *){0}));
     fuzz_check(read_stream((const uint8_t *)stream.data, stream.size) == 1);
     add(mr_buf_str(&stream));

@@ -203,9 +203,13 @@ static void every_kind_of_answer_is_the_same_however_it_is_computed(void **state
     assert_in_range(stats.accepted_tokens, 50, stats.drafted_tokens - 20);
     assert_int_equal(stats.steps, plain.steps - stats.accepted_tokens);
     assert_int_equal(stats.generated_tokens, plain.generated_tokens);
-    assert_int_equal(stats.prompt_tokens, plain.prompt_tokens);
 
     assert_int_equal(run_varied((mr_engine_options){.threads = 2}, 0, &stats), GOLDEN_ANSWERS);
+
+    const mr_kv_types bytes = {MR_KV_Q8_0, MR_KV_Q8_0};
+    assert_int_equal(
+        run_varied((mr_engine_options){.parallel = 2, .threads = 1, .kv_types = bytes}, 0, &stats),
+        run_varied((mr_engine_options){.threads = 1, .kv_types = bytes}, 0, &stats));
 
     const mr_engine_options cramped = {
         .parallel = 4, .threads = 1, .batch_rows = 13, .context_tokens = 128, .kv_tokens = 160};
@@ -258,7 +262,7 @@ static void samples_share_their_prompt_and_the_first_is_the_answer_of_one(void *
     mr_buf streamed = {0};
     mr_engine_set_hooks(engine, (mr_engine_hooks){.on_text = collect_text, .context = &streamed});
     mr_completion many = sample(engine, N_SAMPLES, 50);
-    assert_int_equal(mr_engine_get_stats(engine).prompt_tokens, 64 + 2 * N_SAMPLES);
+    assert_int_equal(mr_engine_get_stats(engine).prompt_tokens, 65 + N_SAMPLES);
     assert_int_equal(many.n_samples, N_SAMPLES);
     assert_int_equal(many.completion_tokens, 6 * N_SAMPLES);
     assert_true(mr_str_equal(many.text, mr_buf_str(&streamed)));

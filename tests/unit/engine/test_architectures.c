@@ -188,7 +188,8 @@ static uint64_t run_stages(int n_layers) {
     assert_true(mr_arch_read(gguf, &arch, &err));
     int32_t tokens[N_ROWS];
     for (int i = 0; i < N_ROWS; i++) tokens[i] = i * 5 % N_TOKENS;
-    const mr_step step = {&(mr_span){0, N_ROWS, N_ROWS, 0}, tokens, (int32_t[]){1, 0}, 1, N_ROWS, N_ROWS, 2};
+    const mr_step step = {
+        &(mr_span){0, N_ROWS, .n_outputs = N_ROWS}, tokens, (int32_t[]){1, 0}, 1, N_ROWS, N_ROWS, 2};
     const mr_stage_limits limits = {N_ROWS, N_ROWS, CONTEXT, .n_pages = 2};
     float rows[N_ROWS * WIDTH]; /* all of the hidden values, or the first rows of logits */
     uint64_t hash = 0;

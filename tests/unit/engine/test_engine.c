@@ -58,10 +58,10 @@ static void answers_are_the_same_alone_in_a_crowd_and_short_of_kv(void **state) 
     mr_engine_stats stats;
     assert_int_equal(run_varied((mr_engine_options){.parallel = 1, .threads = 1}, &stats), GOLDEN_ANSWERS);
     assert_int_equal(stats.step_jobs, stats.steps);
-    assert_int_equal(stats.cached_tokens, (N_JOBS / 2 - 1) * 64);
+    assert_in_range(stats.cached_tokens, (N_JOBS / 2 - 1) * 69, N_JOBS / 2 * 70);
 
     assert_int_equal(run_varied((mr_engine_options){.threads = 3}, &stats), GOLDEN_ANSWERS);
-    assert_int_equal(stats.cached_tokens, (N_JOBS / 2 - 1) * 64);
+    assert_in_range(stats.cached_tokens, (N_JOBS / 2 - 1) * 69, N_JOBS / 2 * 70);
     assert_int_equal(stats.preemptions, 0);
 
     assert_int_equal(

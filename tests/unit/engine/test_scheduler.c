@@ -15,7 +15,7 @@ typedef struct {
     mr_stage_limits limits;
     mr_scheduler *scheduler;
     uint64_t kv[MAX_PAGES][MR_PAGE_TOKENS];
-    int n_in_flight, highest_page, n_finished, n_preempted, n_cached;
+    int n_in_flight, highest_page, n_finished, n_preempted, n_cached, n_copied;
     test_rng *trials; /* if not NULL, sequences try tokens and take some of them back */
 } world;
 
@@ -69,6 +69,11 @@ static void compute(world *sim, const mr_plan *plan) {
     assert_in_range(plan->step.n_outputs, 0, mr_stage_max_logits(sim->limits));
     sim->n_preempted += plan->n_preempted;
     for (int i = 0; i < plan->step.n_spans; i++) visit_span(sim, plan, i, true);
+    for (const mr_span *span = plan->step.spans; span < plan->step.spans + plan->step.n_spans; span++) {
+        int32_t page = plan->step.pages[span->page_table + span->first_position / MR_PAGE_TOKENS];
+        memmove(sim->kv[page], sim->kv[span->source_page], (size_t)span->n_copied * sizeof(uint64_t));
+        sim->n_copied += span->n_copied;
+    }
     for (int i = 0; i < plan->step.n_spans; i++) visit_span(sim, plan, i, false);
     const int32_t *tokens = plan->step.tokens;
     for (int i = 0; i < plan->step.n_spans; i++) {
@@ -117,7 +122,7 @@ static const mr_plan *step(world *sim) {
 
 static void every_job_finishes_and_reads_only_its_own_history(void **state) {
     (void)state;
-    int n_preempted = 0, n_cached = 0;
+    int n_preempted = 0, n_cached = 0, n_copied = 0;
     for (uint64_t seed = 0; seed < 100; seed++) {
         test_rng rng = {seed << 32};
         world *sim =
@@ -147,16 +152,27 @@ static void every_job_finishes_and_reads_only_its_own_history(void **state) {
         }
         n_preempted += sim->n_preempted;
         n_cached += sim->n_cached;
+        n_copied += sim->n_copied;
         destroy_world(sim);
     }
-    assert_true(n_preempted > 100 && n_cached > 1000);
+    assert_true(n_preempted > 100 && n_cached > 1000 && n_copied > 1000);
 }
 
 static void jobs_of_one_step_compute_their_shared_prefix_once(void **state) {
     (void)state;
     world *sim = create_world((mr_stage_limits){512, 8, CONTEXT, .n_pages = MAX_PAGES});
     for (int i = 1; i <= 4; i++) add_job(sim, 0, 100, i, 110, 120);
-    assert_int_equal(step(sim)->step.n_rows, 110 + 3 * (110 - 96));
+    assert_int_equal(step(sim)->step.n_rows, 110 + 3 * (110 - 100));
+    destroy_world(sim);
+}
+
+static void a_shared_start_outlasts_a_job_that_never_filled_its_page(void **state) {
+    (void)state;
+    world *sim = create_world((mr_stage_limits){512, 1, CONTEXT, .n_pages = MAX_PAGES});
+    for (int i = 1; i <= 200; i++) {
+        add_job(sim, 0, 50, i, 55, 56);
+        assert_int_equal(step(sim)->step.n_rows, i == 1 ? 55 : 5);
+    }
     destroy_world(sim);
 }
 
@@ -203,6 +219,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_job_finishes_and_reads_only_its_own_history),
         cmocka_unit_test(jobs_of_one_step_compute_their_shared_prefix_once),
+        cmocka_unit_test(a_shared_start_outlasts_a_job_that_never_filled_its_page),
         cmocka_unit_test(generating_jobs_are_dealt_evenly_among_the_steps_in_flight),
         cmocka_unit_test(cached_jobs_go_first_but_starve_no_one),
         cmocka_unit_test(the_cache_does_not_spread_over_the_whole_pool),

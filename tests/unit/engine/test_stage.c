@@ -44,8 +44,13 @@ static hashes run_with_kv(cutting cut, mr_kv_types kv_types, float last[N_TOKENS
     for (int at = 0; at < N_POSITIONS; at += cut.chunk) { /* logits are wanted for the second half */
         int n_rows = MR_MIN(cut.chunk, N_POSITIONS - at),
             n_outputs = MR_MAX(0, at + n_rows - MR_MAX(at, N_POSITIONS / 2));
-        mr_step step = {
-            &(mr_span){at, n_rows, n_outputs, 0}, tokens + at, pages, 1, n_rows, n_outputs, N_PAGES};
+        mr_step step = {&(mr_span){at, n_rows, .n_outputs = n_outputs},
+                        tokens + at,
+                        pages,
+                        1,
+                        n_rows,
+                        n_outputs,
+                        N_PAGES};
         const float *rows = NULL;
         for (int i = 0; i < n_stages; i++) rows = stages[i]->run(stages[i], &step, rows, &err);
         for (int i = 0; i < n_outputs; i++, rows += mr_logits_stride(N_TOKENS)) {

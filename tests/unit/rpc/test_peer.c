@@ -83,21 +83,23 @@ static void a_step_outside_the_limits_is_refused_by_name(void **state) {
         int32_t page;
         const char *reason;
     } cases[] = {
-        {{30, 4, 0, 0}, 4, 3, "3 as a page"},
-        {{30, 4, 0, 0}, 4, -1, "as a page"},
-        {{61, 4, 0, 0}, 4, 1, "65 as the end of a span"},
-        {{-1, 4, 0, 0}, 4, 1, "the end of a span"},
-        {{30, 4, 0, 1}, 4, 1, "the end of a page table"},
-        {{30, 4, 0, -1}, 4, 1, "the end of a page table"},
-        {{0, 3, 0, 0}, 4, 1, "the rows of all spans"},
-        {{0, 9, 0, 0}, 9, 1, "9 as a step's rows"},
+        {{30, 4, .page_table = 0}, 4, 3, "3 as a page"},
+        {{30, 4, .page_table = 0}, 4, -1, "as a page"},
+        {{61, 4, .page_table = 0}, 4, 1, "65 as the end of a span"},
+        {{-1, 4, .page_table = 0}, 4, 1, "the end of a span"},
+        {{30, 4, .page_table = 1}, 4, 1, "the end of a page table"},
+        {{30, 4, .page_table = -1}, 4, 1, "the end of a page table"},
+        {{30, 4, .n_copied = 31}, 4, 1, "31 as the slots to copy"},
+        {{30, 4, .n_copied = 1, .source_page = 3}, 4, 1, "3 as the page to copy"},
+        {{0, 3, .page_table = 0}, 4, 1, "the rows of all spans"},
+        {{0, 9, .page_table = 0}, 9, 1, "9 as a step's rows"},
     };
     bench b;
     set_up(&b, (mr_peer_options){0});
     for (size_t i = 0; i < MR_COUNT(cases); i++) {
         mr_error err;
         mr_link *link = load(&b, share);
-        send_step(link, (mr_span){60, 4, 0, 0}, 4, 2);
+        send_step(link, (mr_span){60, 4, .n_copied = 28, .source_page = 1}, 4, 2);
         mr_rpc_frame *rows = mr_link_expect(link, MR_RPC_ROWS, &err);
         assert_non_null(rows);
         free(rows);

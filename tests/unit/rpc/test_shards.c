@@ -76,7 +76,8 @@ static void every_cut_gives_one_machines_answers_and_fingerprint(void **state) {
         mr_engine *engine = create(roomy, (mr_rpc_options){"unix:a,unix:b", splits[i], .key_file = "key"});
         assert_int_equal(answer_all(engine), expected);
         assert_layers(engine, 0, splits[i][0] - '0');
-        assert_int_equal(mr_engine_get_stats(engine).cached_tokens, (N_JOBS - 1) * MR_PAGE_TOKENS);
+        assert_true(mr_engine_get_stats(engine).cached_tokens >
+                    (N_JOBS - 1) * MR_PAGE_TOKENS); /* some copied */
         mr_engine_destroy(engine);
     }
 
