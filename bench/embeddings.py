@@ -166,7 +166,7 @@ def measure_accuracy(args: argparse.Namespace) -> None:
     from sentence_transformers import SentenceTransformer  # type: ignore[import-not-found,unused-ignore]
 
     texts = OTHER_TEXTS + make_texts(args.text, "sentences", 1500) + make_texts(args.text, "passages", 2500)
-    print(f"The least cosine with sentence-transformers, of {len(texts)} texts\n")
+    print(f"The least cosine with sentence-transformers, of {len(texts) - 1} texts (and of the empty one)\n")
     print("| Model | F32 | Q8_0 | llama.cpp, on our Q8_0 file |\n|---|---|---|---|")
     for name in args.models:
         expected = unit(SentenceTransformer(name, device="cpu").encode(texts))
@@ -175,7 +175,8 @@ def measure_accuracy(args: argparse.Namespace) -> None:
         ]
         with llama_server(args.llama_bin, convert(args, name, "q8_0"), Settings()) as embed:
             found.append(embed(texts)[0])
-        print(f"| {name} |", *(f"{(rows * expected).sum(1).min():.6f} |" for rows in found), flush=True)
+        cosines = [(rows * expected).sum(1) for rows in found]
+        print(f"| {name} |", *(f"{each[1:].min():.6f} ({each[0]:.6f}) |" for each in cosines), flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import statistics
 import threading
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from compare import ROOT, make_model, positive, say
 from contender import WARM_UP, Process, time_batch
 
 ENGINE_THREADS = ("mr-step", "mr-compute", "mr-text")
-SAMPLE_SECONDS = 0.1
+SAMPLE_SECONDS = 0.05
 IDLE_SECONDS = 10
 
 
@@ -40,30 +40,42 @@ def sample(pid: int) -> Sample:
     return Sample(time.monotonic(), seconds[True], seconds[False])
 
 
-def busy_span(samples: Sequence[Sample]) -> tuple[Sample, Sample]:
-    """From the last sample before the engine began, to the first after it ended."""
-    first = [s for s in samples if s.engine - samples[0].engine < 0.001][-1]
-    return first, next(s for s in samples if samples[-1].engine - s.engine < 0.001)
-
-
-def through_kafka(args: argparse.Namespace, worker: Process, cluster: list[str], seed: int) -> list[Sample]:
-    jobs: list[make_jobs.Job] = [
-        {**job, "max_tokens": args.tokens + 1} for job in make_jobs.jobs("generate", args.jobs, seed)
-    ]
-    samples, done = [sample(worker.pid)], threading.Event()
+@contextlib.contextmanager
+def watching(pid: int) -> Iterator[list[float]]:
+    """Yields the times at which the engine was seen to compute. It reads one thread's counter, since reading
+    all of them this often would itself cost what is being measured."""
+    [task] = [t for t in Path(f"/proc/{pid}/task").iterdir() if (t / "comm").read_text() == "mr-step\n"]
+    times, done = [], threading.Event()
 
     def watch() -> None:
-        while not done.wait(SAMPLE_SECONDS):
-            samples.append(sample(worker.pid))
+        with (task / "schedstat").open("rb") as counter:
+            last = os.pread(counter.fileno(), 100, 0)
+            while not done.wait(SAMPLE_SECONDS):
+                before, last = last, os.pread(counter.fileno(), 100, 0)
+                if last != before:
+                    times.append(time.monotonic())
 
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
-        time_batch(args.millrace, jobs, cluster, args.cpus, worker)
+        yield times
     finally:
         done.set()
         watcher.join()
-    return [*samples, sample(worker.pid)]
+
+
+def through_kafka(
+    args: argparse.Namespace, worker: Process, cluster: list[str], seed: int
+) -> tuple[float, float]:
+    """The seconds from the engine's first step to its last, and the other CPU time over the engine's."""
+    jobs: list[make_jobs.Job] = [
+        {**job, "max_tokens": args.tokens + 1} for job in make_jobs.jobs("generate", args.jobs, seed)
+    ]
+    first = sample(worker.pid)
+    with watching(worker.pid) as times:
+        time_batch(args.millrace, jobs, cluster, args.cpus, worker)
+    last = sample(worker.pid)
+    return times[-1] - times[0], (last.other - first.other) / (last.engine - first.engine)
 
 
 def bare_seconds(args: argparse.Namespace) -> float:
@@ -84,9 +96,9 @@ def measure(args: argparse.Namespace) -> None:
         time_batch(args.millrace, [WARM_UP], cluster, args.cpus, worker)
         for seed in range(1, args.repeats + 1):
             bare.append(bare_seconds(args))
-            first, last = busy_span(through_kafka(args, worker, cluster, seed))
-            queued.append(last.at - first.at)
-            shares.append((last.other - first.other) / (last.engine - first.engine))
+            seconds, share = through_kafka(args, worker, cluster, seed)
+            queued.append(seconds)
+            shares.append(share)
             say(f"run {seed}: bare {bare[-1]:.2f} s, through Kafka {queued[-1]:.2f} s")
         before = sample(worker.pid)
         time.sleep(IDLE_SECONDS)
