@@ -165,12 +165,22 @@ static void explain_idleness(mr_consumer *consumer) {
     }
 }
 
+/* With no subscription, librdkafka would learn the leaders only at its next scan, a second later. */
+static void find_leaders(const mr_consumer *consumer) {
+    rd_kafka_topic_t *topic = rd_kafka_topic_new(consumer->client, consumer->options.topic, NULL);
+    const struct rd_kafka_metadata *metadata = NULL;
+    if (topic && !rd_kafka_metadata(consumer->client, 0, topic, &metadata, READ_COMMITS_TIMEOUT_MS))
+        rd_kafka_metadata_destroy(metadata);
+    if (topic) rd_kafka_topic_destroy(topic);
+}
+
 static void start_reading(mr_consumer *consumer) {
     const char *topic = consumer->options.topic;
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
     if (consumer->options.alone) {
         rd_kafka_topic_partition_list_add_range(list, topic, 0, consumer->options.n_partitions - 1);
         assign(consumer, list);
+        find_leaders(consumer);
     } else {
         rd_kafka_topic_partition_list_add(list, topic, RD_KAFKA_PARTITION_UA);
         rd_kafka_resp_err_t code = rd_kafka_subscribe(consumer->client, list);
