@@ -1,5 +1,8 @@
 #include "schemas/messages.h"
 
+#include <string.h>
+#include <strings.h>
+
 #include "base/alloc.h"
 #include "schemas/fields.h"
 
@@ -39,6 +42,21 @@ static bool read_content(const json_t *value, mr_str *out, mr_error *err) {
     return ok;
 }
 
+/* A template would print "User" or "user " as it stands, or pass over its message. */
+static void tidy_role(mr_str *role) {
+    static const char *const roles[] = {"system", "user", "assistant", "tool"};
+    if (!role->data) return;
+    const char *start = role->data + strspn(role->data, " ");
+    size_t size = role->size - (size_t)(start - role->data);
+    while (size > 0 && start[size - 1] == ' ') size--;
+    for (size_t i = 0; i < MR_COUNT(roles); i++) {
+        if (size != strlen(roles[i]) || strncasecmp(start, roles[i], size) != 0) continue;
+        mr_str_free(role);
+        *role = mr_str_copy(mr_str_of(roles[i]));
+        return;
+    }
+}
+
 static bool read_message(json_t *value, mr_message *message, mr_error *err) {
     if (!json_is_object(value)) return mr_field_mismatch("it", value, "an object with role and content", err);
     return mr_fields_check_inner_names(value, message_fields, err) &&
@@ -54,6 +72,7 @@ bool mr_messages_read(const json_t *list, mr_request *request, mr_error *err) {
         if (!read_message(json_array_get(list, i), &request->messages[i], err)) {
             return mr_fail_in(err, "messages[%zu]", i);
         }
+        tidy_role(&request->messages[i].role);
     }
     return true;
 }

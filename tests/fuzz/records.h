@@ -61,6 +61,10 @@ static const char *const seed_jobs[] = {
     "{\"messages\":[{\"role\":\"user\",\"content\":[{\"type\":\"text\",\"text\":\"hi\"}]}],\"model\":\"m\","
     "\"chat_template_kwargs\":{\"a\":[1.10]},\"metadata\":{\"t\":\"r\",\"n\":null,\"o\":{\"k\":[1e3,true]}}}",
     "{\"id\":\"e\",\"input\":\"text\",\"version\":1,\"deadline\":1896112800250}",
+    "{\"prompt\":\"a\",\"choices\":[\"x\",\"y\"],\"prompt_logprobs\":true,\"top_logprobs\":2,\"truncate\":"
+    "true}",
+    "{\"prompt\":\"a\",\"n\":2,\"logit_bias\":{\"7\":-1.5},\"response_format\":{\"type\":\"json_schema\","
+    "\"json_schema\":{\"name\":\"n\",\"schema\":{\"enum\":[1.10]}}}}",
     NULL,
 };
 

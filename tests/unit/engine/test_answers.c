@@ -169,24 +169,15 @@ static mr_engine *create_with_lookahead(mr_engine_options options, int lookahead
     return mr_engine_start(runtime, &err);
 }
 
+static uint64_t digest_and_free(mr_completion completion) {
+    const uint64_t hash = digest(&completion);
+    mr_completion_free(&completion);
+    return hash;
+}
+
 static uint64_t run_varied(mr_engine_options options, int lookahead, mr_engine_stats *stats) {
-    mr_engine *engine = create_with_lookahead(options, lookahead);
-    uint64_t digests[N_JOBS] = {0};
-    for (int submitted = 0, answered = 0; answered < N_JOBS; answered++) {
-        for (; submitted < N_JOBS && (size_t)(submitted - answered) < mr_engine_capacity(engine);
-             submitted++) {
-            mr_request request = varied_request(submitted);
-            assert_true(mr_engine_submit(engine, &request, &digests[submitted]));
-        }
-        mr_completion completion;
-        void *tag = NULL;
-        assert_true(mr_engine_poll(engine, MR_WAIT_FOREVER, &tag, &completion));
-        *(uint64_t *)tag = digest(&completion);
-        mr_completion_free(&completion);
-    }
-    *stats = mr_engine_get_stats(engine);
-    mr_engine_destroy(engine);
-    return mr_hash(0, digests, sizeof digests);
+    return answer_all(create_with_lookahead(options, lookahead), N_JOBS, varied_request, digest_and_free,
+                      stats);
 }
 
 /* If this changes, answers change: raise MR_ARITHMETIC_VERSION with it. */

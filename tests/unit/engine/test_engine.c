@@ -7,6 +7,7 @@ enum { N_JOBS = 24 };
 static uint64_t digest(mr_completion completion) {
     assert_int_equal(completion.error.status, MR_OK);
     assert_true(mr_utf8_is_valid(completion.text));
+    if (completion.logprobs) assert_int_equal(completion.n_logprobs, completion.completion_tokens);
     uint64_t hash = mr_hash(completion.finish, completion.text.data, completion.text.size);
     for (size_t i = 0; i < completion.n_logprobs; i++)
         hash = mr_hash(hash, &completion.logprobs[i].logprob, sizeof(float));
@@ -31,23 +32,7 @@ static mr_request varied_request(int number) {
 }
 
 static uint64_t run_varied(mr_engine_options options, mr_engine_stats *stats) {
-    mr_engine *engine = create(options);
-    uint64_t digests[N_JOBS] = {0};
-    for (int submitted = 0, answered = 0; answered < N_JOBS; answered++) {
-        for (; submitted < N_JOBS && (size_t)(submitted - answered) < mr_engine_capacity(engine);
-             submitted++) {
-            mr_request request = varied_request(submitted);
-            assert_true(mr_engine_submit(engine, &request, &digests[submitted]));
-        }
-        mr_completion completion;
-        void *tag = NULL;
-        assert_true(mr_engine_poll(engine, MR_WAIT_FOREVER, &tag, &completion));
-        assert_int_equal(completion.n_logprobs, completion.completion_tokens);
-        *(uint64_t *)tag = digest(completion);
-    }
-    *stats = mr_engine_get_stats(engine);
-    mr_engine_destroy(engine);
-    return mr_hash(0, digests, sizeof digests);
+    return answer_all(create(options), N_JOBS, varied_request, digest, stats);
 }
 
 /* If this changes, answers change: raise MR_ARITHMETIC_VERSION with it. */

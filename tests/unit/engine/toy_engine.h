@@ -43,3 +43,26 @@ static inline void collect_text(void *context, void *tag, mr_str text) {
     (void)tag;
     mr_buf_add_str(context, text);
 }
+
+/* Keeps the engine full until it has answered `count` requests, and destroys it. Returns a hash of their
+ * digests, in order. `digest` frees its completion. */
+static inline uint64_t answer_all(mr_engine *engine, int count, mr_request (*make)(int number),
+                                  uint64_t (*digest)(mr_completion completion), mr_engine_stats *stats) {
+    uint64_t *digests = mr_alloc((size_t)count, sizeof *digests);
+    for (int submitted = 0, answered = 0; answered < count; answered++) {
+        for (; submitted < count && (size_t)(submitted - answered) < mr_engine_capacity(engine);
+             submitted++) {
+            mr_request request = make(submitted);
+            assert_true(mr_engine_submit(engine, &request, &digests[submitted]));
+        }
+        mr_completion completion;
+        void *tag = NULL;
+        assert_true(mr_engine_poll(engine, MR_WAIT_FOREVER, &tag, &completion));
+        *(uint64_t *)tag = digest(completion);
+    }
+    *stats = mr_engine_get_stats(engine);
+    mr_engine_destroy(engine);
+    const uint64_t hash = mr_hash(0, digests, (size_t)count * sizeof *digests);
+    free(digests);
+    return hash;
+}

@@ -61,6 +61,15 @@ static void text_parts_are_joined_with_line_breaks(void **state) {
     mr_job_free(&job);
 }
 
+static void a_usual_role_may_have_any_case_and_another_stays_as_it_is(void **state) {
+    (void)state;
+    mr_job job = decode(MR_STR("{\"messages\":[{\"role\":\" User \",\"content\":\"\"},"
+                               "{\"role\":\"User2\",\"content\":\"\"}]}"));
+    assert_same_text(job.request.messages[0].role, MR_STR("user"));
+    assert_same_text(job.request.messages[1].role, MR_STR("User2"));
+    mr_job_free(&job);
+}
+
 static void a_deadline_is_a_time_with_a_zone_or_milliseconds(void **state) {
     (void)state;
     static const char *const spellings[] = {"1896112800250", "1896112800250.7", "\"2030-01-31T18:00:00.25Z\"",
@@ -309,6 +318,7 @@ int main(void) {
         cmocka_unit_test(every_field_reaches_its_place_in_the_request),
         cmocka_unit_test(other_spellings_of_a_job_mean_the_same),
         cmocka_unit_test(text_parts_are_joined_with_line_breaks),
+        cmocka_unit_test(a_usual_role_may_have_any_case_and_another_stays_as_it_is),
         cmocka_unit_test(a_deadline_is_a_time_with_a_zone_or_milliseconds),
         cmocka_unit_test(an_integer_id_keeps_all_its_digits),
         cmocka_unit_test(a_bad_field_is_explained_and_the_id_and_metadata_after_it_survive),
