@@ -98,7 +98,7 @@ mr_cluster *mr_cli_create_cluster(const mr_queue_flags *flags, mr_error *err) {
 
 int mr_cli_results_status(const mr_output *output, const mr_tally *tally, const mr_error *err) {
     if (!err && tally->failed > 0 && tally->a_failure[0])
-        mr_log(MR_LOG_WARNING, "the first failure: %s", tally->a_failure);
+        mr_log(MR_LOG_WARNING, "one of the failures: %s", tally->a_failure);
     if (!err) return tally->failed > 0 ? MR_EXIT_JOBS_FAILED : MR_EXIT_OK;
     return output && mr_output_lost_reader(output) ? MR_EXIT_FAILED : mr_cli_report(err);
 }

@@ -73,7 +73,7 @@ def test_a_table_gives_the_results_of_its_jobs_in_every_format(batch, tmp_path, 
         for row in ROWS
     ]
     expected = answers(batch("-", "-n", "3", stdin=as_lines(jobs)).stdout)
-    types = dict.fromkeys(ROWS[0], ["null", "string"])
+    types = {key: ["null", "string"] for key in ROWS[0]}
     shouted = [{key.replace("review", "REVIEW"): cell for key, cell in row.items()} for row in ROWS]
     files = {
         "example.csv": REVIEWS.read_bytes(),
@@ -117,7 +117,7 @@ def test_csv_and_avro_hold_what_json_lines_do_even_after_a_first_row_that_fails(
     done = batch(*arguments, stdin=table, status=3)
     lines = answers(done.stdout)
     assert lines[0]["error"]["message"].startswith("line 2: the row has 4 cells")
-    assert "the first failure: line 2" in done.stderr
+    assert "one of the failures: line 2" in done.stderr
 
     batch(*arguments, "-o", tmp_path / "out.csv", stdin=table, status=3)
     rows = read_csv(tmp_path / "out.csv")

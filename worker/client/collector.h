@@ -9,7 +9,7 @@ typedef struct {
     int64_t results, failed;
     int64_t resumed;                          /* of those results, the ones that an earlier run left */
     int64_t prompt_tokens, completion_tokens; /* of jobs that were answered in this run */
-    char a_failure[MR_MAX_ERROR_BYTES];       /* the message of the first that came */
+    char a_failure[MR_MAX_ERROR_BYTES];       /* the message of the first that came in this run */
 } mr_tally;
 
 typedef struct mr_collector mr_collector;

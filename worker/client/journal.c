@@ -44,7 +44,11 @@ typedef struct {
 } reader;
 
 static bool read_line(reader *r) {
-    ssize_t size = getline(&r->line, &r->capacity, r->file);
+    char *line = r->line;
+    size_t capacity = r->capacity;
+    ssize_t size = getline(&line, &capacity, r->file);
+    r->line = line;
+    r->capacity = capacity;
     if (size <= 0 || r->line[size - 1] != '\n') return false;
     r->line[size - 1] = '\0';
     r->rest = (mr_str){r->line, (size_t)size - 1};
@@ -242,7 +246,8 @@ bool mr_journal_replay(mr_journal *journal,
     if (!r.file) return mr_file_fail(err, "read", journal->path);
     int64_t count = 0;
     bool ok = true;
-    for ((void)read_line(&r); ok && count < journal->past.n_results && read_entry(&r);) {
+    for (bool has_header = read_line(&r);
+         has_header && ok && count < journal->past.n_results && read_entry(&r);) {
         if (!take(&r, "result ")) continue;
         mr_journal_result result = take_result(&r);
         ok = visit(context, &result, err);

@@ -1,6 +1,6 @@
 #include "worker/client/journal.h"
 
-#include <stdio.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -48,9 +48,9 @@ static int tear_down(void **state) {
 
 static mr_journal *open_with(const place *p, mr_str content, mr_error *err) {
     unlink(p->journal_path);
-    FILE *file = fopen(p->journal_path, "wb");
-    assert_int_equal(fwrite(content.data, 1, content.size, file), content.size);
-    assert_int_equal(fclose(file), 0);
+    int fd = creat(p->journal_path, 0600); /* mr_file_write would wait for the disk */
+    assert_true(mr_file_write_all(fd, p->journal_path, content.data, content.size, err));
+    close(fd);
     return mr_journal_open(p->output, false, err);
 }
 

@@ -68,6 +68,8 @@ static void what_may_have_been_misread_gets_a_warning(void **state) {
                     "line 2 has 2 of the header's 3 cells*quotes\n");
     expect_warnings("prompt,system,max_tokns,note\na,b,1,c\n", &(mr_recipe){0},
                     "*`system` is only data*`max_tokns`*did you mean `max_tokens`?\n");
+    expect_warnings("id,the_text\n1,a\nTotal,\n", &embedding,
+                    "line 3 has nothing in the template's columns*");
     expect_warnings("id,the_text,,\n1,`a\nb`\n", &embedding, "");
 }
 

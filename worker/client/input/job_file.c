@@ -21,7 +21,7 @@ struct mr_job_file {
     mr_buf text;
     mr_openai_request request; /* of the latest item, whose jobs are given one by one */
     bool is_openai;            /* as the latest item that could be read was: broken ones are answered alike */
-    bool has_noted_model;
+    bool has_noted_model, has_noted_empty_row;
 };
 
 mr_job_file *mr_job_file_open(const char *path, const mr_recipe *recipe, mr_error *err) {
@@ -121,6 +121,12 @@ static void take_row(mr_job_file *file, const mr_item *item) {
     mr_error err;
     json_t *row = mr_members_split(item->json, &err), *job = mr_json_made(json_object());
     if (!row || !mr_row_jobs_make(file->row_jobs, row, job, &err)) note_fault(file, &err);
+    if (!has_fault(file) && !file->has_noted_empty_row && mr_row_jobs_was_empty(file->row_jobs)) {
+        mr_log(MR_LOG_WARNING,
+               "%s %" PRId64 " has nothing in the template's columns: it runs, as do others like it",
+               item->line ? "line" : "record", item->line ? item->line : file->n_items);
+        file->has_noted_empty_row = true;
+    }
     mr_job_apply_defaults(job, file->recipe->defaults);
     write_job(file, job);
     json_decref(row);

@@ -85,7 +85,8 @@ static bool check_encoding(mr_cursor head, mr_error *err) {
 static mr_file_kind kind_of_text(mr_cursor head, bool is_cut, mr_file_kind expected, mr_error *err) {
     mr_cursor at = head;
     mr_str first = take_line(&at);
-    if (first.size == 0 && !is_cut) return first.data ? MR_KIND_JSON_LINES : MR_KIND_UNKNOWN;
+    if (!first.data) return MR_KIND_UNKNOWN;
+    if (first.size == 0 && !is_cut) return MR_KIND_JSON_LINES;
     if (expected != MR_KIND_CSV && is_object(first)) return MR_KIND_JSON_LINES;
     mr_str second = take_line(&at);
     if (!second.data) return MR_KIND_UNKNOWN;

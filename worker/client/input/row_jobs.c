@@ -244,3 +244,11 @@ bool mr_row_jobs_make(mr_row_jobs *jobs, json_t *row, json_t *job, mr_error *err
     *err = jobs->lack;
     return false;
 }
+
+bool mr_row_jobs_was_empty(const mr_row_jobs *jobs) {
+    for (size_t i = 0; i < jobs->n_wants && jobs->wants[i].role == VARIABLE; i++) {
+        mr_str cell = jobs->cells[i];
+        if (cell.data && !mr_str_is(cell, "\"\"") && !mr_str_is(cell, "null")) return false;
+    }
+    return jobs->row_template != NULL;
+}

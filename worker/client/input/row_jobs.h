@@ -14,3 +14,6 @@ mr_column_needs mr_row_jobs_needs(mr_row_jobs *jobs);
 /* `row` and `job` are objects as members.h holds them. After a failure, `job` has what it could get of its id
  * and metadata. */
 bool mr_row_jobs_make(mr_row_jobs *jobs, json_t *row, json_t *job, mr_error *err);
+
+/* Whether each cell that the template took from the latest row was empty, as in a row of totals. */
+bool mr_row_jobs_was_empty(const mr_row_jobs *jobs);

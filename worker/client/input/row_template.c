@@ -18,7 +18,7 @@ struct mr_row_template {
 };
 
 /* Jinja's own messages say that the line is a chat template's. */
-static bool rename_subject(const mr_row_template *self, const mrj_run *run, mr_error *err) {
+static bool name_subject(const mr_row_template *self, const mrj_run *run, mr_error *err) {
     const char *cause = strstr(err->message, ": ");
     return mr_fail(err, err->status, "line %d of %s: %s", run->line, self->what,
                    cause ? cause + 2 : err->message);
@@ -82,7 +82,7 @@ static bool read_source(mr_row_template *self, mr_error *err) {
                        MR_MAX_TEMPLATE_BYTES);
     }
     if (!mrj_try(&self->parsing, parse, self, err)) {
-        rename_subject(self, &self->parsing, err);
+        name_subject(self, &self->parsing, err);
         return mr_fail(err, MR_BAD_USAGE, "%s (a column of any name is {{ row[\"Its name\"] }})",
                        err->message);
     }
@@ -170,7 +170,7 @@ bool mr_row_template_render(const mr_row_template *row_template, const mr_str *c
         ok = value || mr_fail_in(err, "%.64s", variable->name);
     }
     mrj_run run = {.line = 1, .now = {.tm_year = 70, .tm_mday = 1}};
-    ok = ok && (mrj_try(&run, render, &job, err) || rename_subject(row_template, &run, err));
+    ok = ok && (mrj_try(&run, render, &job, err) || name_subject(row_template, &run, err));
     if (ok) mr_buf_add_str(out, mr_marked_str(job.output));
     mrj_run_free(&run);
     json_decref(job.values);

@@ -69,8 +69,9 @@ mr_output *mr_output_open(const char *path, int input_fd, mr_error *err) {
     output->model = "millrace";
     output->fd = -1;
     if (choose_format(output, err)) {
-        output->is_new = !output->is_stdout && !mr_file_exists(path);
-        output->fd = output->is_stdout ? STDOUT_FILENO : open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+        output->is_new = !output->is_stdout && !mr_file_exists(output->path);
+        output->fd =
+            output->is_stdout ? STDOUT_FILENO : open(output->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
         if (examine(output, input_fd, err)) return output;
     }
     mr_output_close(output);
