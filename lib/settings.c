@@ -67,6 +67,7 @@ bool mr_lib_settings_read(mr_lib_settings *settings, const char *model, const ch
     settings->groups[0] = mr_model_flag_group(&settings->model);
     settings->groups[1] = mr_engine_flag_group(&settings->engine);
     settings->groups[2] = mr_policy_flag_group(&settings->policy);
+    settings->groups[3] = mr_rpc_flag_group(&settings->model.rpc);
     settings->model.model = model ? keep(settings, model) : NULL;
     for (; given && *given; given++) {
         if (!read_one(settings, given, err)) return false;

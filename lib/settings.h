@@ -5,7 +5,7 @@
 #include "cli/engine_flags.h"
 #include "cli/policy_flags.h"
 
-enum { MR_LIB_FLAG_GROUPS = 3 };
+enum { MR_LIB_FLAG_GROUPS = 4 };
 
 /* Starts as {0}, and is never moved. */
 typedef struct {

@@ -187,6 +187,7 @@ static void a_failure_to_open_names_its_cause(void **state) {
         {"toy.gguf", "thread=2", "did you mean threads?"},
         {"toy.gguf", "threads", "NAME=VALUE"},
         {"toy.gguf", "threads=many", "threads takes a whole number"},
+        {"toy.gguf", "tensor-split=1,1", "name them with --rpc"},
         {"toy.gguf", "max-error-rate=0.5", "there is no setting"},
     };
     char error[MILLRACE_ERROR_BYTES];
