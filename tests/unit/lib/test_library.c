@@ -43,10 +43,15 @@ static millrace_job *submit_varied(millrace_model *model, int number) {
     return job;
 }
 
-/* Of all that comes before the timings. Frees the job. */
+/* Of all but the two fields that may differ between runs. Frees the job. */
 static uint64_t digest(millrace_job *job) {
-    const char *result = millrace_job_result(job, MILLRACE_FOREVER);
-    uint64_t hash = mr_hash(0, result, (size_t)(strstr(result, "\"timings\"") - result));
+    json_t *result = json_loads(millrace_job_result(job, MILLRACE_FOREVER), JSON_ALLOW_NUL, NULL);
+    json_object_del(result, "cached_tokens");
+    json_object_del(result, "timings");
+    char *text = json_dumps(result, 0);
+    uint64_t hash = mr_hash(0, text, strlen(text));
+    free(text);
+    json_decref(result);
     millrace_job_free(job);
     return hash;
 }
@@ -125,7 +130,10 @@ static void the_hosts_rounding_mode_changes_no_answer(void **state) {
     for (int i = 0; i < 2; i++) {
         assert_int_equal(fesetround(i == 0 ? FE_UPWARD : FE_TONEAREST), 0);
         millrace_model *model = open_with(NULL);
-        digests[i] = digest(submit_varied(model, 6));
+        millrace_job *job = submit_varied(model, 6);
+        assert_non_null(millrace_job_result(job, MILLRACE_FOREVER));
+        assert_int_equal(fesetround(FE_TONEAREST), 0); /* reading the result's numbers rounds too */
+        digests[i] = digest(job);
         millrace_close(model);
     }
     assert_int_equal(digests[0], digests[1]);
