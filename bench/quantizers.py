@@ -58,6 +58,8 @@ class Trial:
         ]
         self.faults: list[str] = []
         output_of(args.millrace, "convert", model, self.full)
+        is_gpt2 = gguf.GGUFReader(self.full).fields["general.architecture"].contents() == "gpt2"
+        self.mix = ["--token-embedding-type", "q8_0"] if is_gpt2 else []  # as ours has it
         output_of(*self.peer, "-m", self.full)
 
     def our_perplexity(self, path: Path) -> float:
@@ -76,7 +78,7 @@ class Trial:
     def compare(self, kind: str) -> str:
         ours, theirs = self.scratch / "ours.gguf", self.scratch / "theirs.gguf"
         output_of(self.args.millrace, "quantize", self.full, ours, kind)
-        output_of(self.args.llama_bin / "llama-quantize", self.full, theirs, kind)
+        output_of(self.args.llama_bin / "llama-quantize", *self.mix, self.full, theirs, kind)
         n_same, ratios = error_ratios(self.full, ours, theirs, self.faults)
         a = self.measure(ours)
         b = self.measure(theirs) if ratios else a

@@ -1,5 +1,7 @@
 #include "engine/model/convert.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
 #include "engine/model/arch.h"
 #include "engine/model/convert_plan.h"
@@ -78,7 +80,8 @@ bool mr_convert(const char *folder, mr_quant quant, const char *path, mr_pool *p
     if (ok) {
         mr_mix mix = {.quant = quant == MR_QUANT_NONE ? own_quant(tensors, plan.count) : quant,
                       .n_layers = config.n_layers,
-                      .shares_kv_heads = config.n_kv_heads < config.n_heads};
+                      .shares_kv_heads = config.n_kv_heads < config.n_heads,
+                      .is_gpt2 = strcmp(config.architecture, "gpt2") == 0};
         ok = mr_recode(&(mr_recode_job){tensors, plan.count, mix, "converting"}, writer, path, pool, err);
     }
     free(tensors);
@@ -117,7 +120,8 @@ bool mr_convert_gguf(const char *source, mr_quant quant, const char *path, mr_po
         ok = describe_tensor(gguf, mr_gguf_tensor_at(gguf, i), &tensors[i], err);
     if (ok) {
         mr_gguf_writer *writer = mr_gguf_writer_create();
-        mr_mix mix = {quant, arch.n_layers, .shares_kv_heads = arch.n_kv_heads < arch.n_heads};
+        mr_mix mix = {quant, arch.n_layers, .shares_kv_heads = arch.n_kv_heads < arch.n_heads,
+                      .is_gpt2 = strcmp(arch.name, "gpt2") == 0};
         mr_gguf_put_keys_of(writer, gguf, replaced_keys);
         ok = mr_recode(&(mr_recode_job){tensors, count, mix, "quantizing"}, writer, path, pool, err);
         mr_gguf_writer_destroy(writer);

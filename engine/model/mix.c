@@ -46,8 +46,11 @@ static bool is_sensitive(long layer, int n_layers) {
 
 static mr_type wanted_type(const mr_mix *mix, const char *name) {
     mr_type usual = quants[mix->quant].usual;
-    if (strcmp(name, mix->has_output ? "output.weight" : "token_embd.weight") == 0)
-        return quants[mix->quant].output;
+    if (strcmp(name, mix->has_output ? "output.weight" : "token_embd.weight") == 0) {
+        /* With six bits there, GPT-2's perplexity is a third higher. */
+        mr_type output = quants[mix->quant].output;
+        return mix->is_gpt2 && output == MR_TYPE_Q6_K ? MR_TYPE_Q8_0 : output;
+    }
     if (strncmp(name, "blk.", 4) != 0) return usual;
 
     char *role = NULL;

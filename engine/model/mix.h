@@ -1,5 +1,6 @@
 /* The kinds of file that we write. A kind such as Q4_K_M is a mix of tensor types, with more bits where they
- * matter most. The mixes are llama.cpp's, so that a name means the same size and quality in both. */
+ * matter most. The mixes are llama.cpp's but for GPT-2's output, so that a name means the same size and
+ * quality in both. */
 #pragma once
 
 #include "base/buf.h"
@@ -30,6 +31,7 @@ typedef struct {
     int n_layers;
     bool shares_kv_heads;
     bool has_output; /* or else token_embd gives the logits too */
+    bool is_gpt2;
 } mr_mix;
 
 /* The type for a tensor of this GGUF name and shape. Its rows are whole blocks of it. */

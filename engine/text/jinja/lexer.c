@@ -7,6 +7,7 @@
 #include <utf8proc.h>
 
 #include "base/alloc.h"
+#include "engine/text/unicode.h"
 
 typedef struct {
     mrj_run *run;
@@ -164,6 +165,19 @@ static bool lex_close(lexer *lex, bool is_block) {
     return true;
 }
 
+static bool is_in_names(int32_t code) {
+    if (code <= INT8_MAX) return isalnum(code) || code == '_';
+    return mr_unicode_class(code) == MR_CHAR_LETTER || mr_unicode_class(code) == MR_CHAR_NUMBER ||
+           mr_unicode_is(code, MR_CHARS_MARK);
+}
+
+static size_t name_size(const lexer *lex) {
+    mr_str rest = {here(lex), lex->source.size - lex->at};
+    size_t size = 0;
+    for (size_t next = 0; next < rest.size && is_in_names(mr_unicode_next(rest, &next));) size = next;
+    return size;
+}
+
 static void lex_inside(lexer *lex, bool is_block) {
     int braces = 0;
     for (skip_spaces(lex); braces > 0 || !lex_close(lex, is_block); skip_spaces(lex)) {
@@ -173,10 +187,8 @@ static void lex_inside(lexer *lex, bool is_block) {
             lex_string(lex);
         } else if (isdigit(first)) {
             lex_number(lex);
-        } else if (isalpha(first) || first == '_') {
-            size_t size = 1;
-            while (isalnum((uint8_t)here(lex)[size]) || here(lex)[size] == '_') size++;
-            emit(lex, MRJ_TOKEN_NAME, size);
+        } else if (name_size(lex) > 0) {
+            emit(lex, MRJ_TOKEN_NAME, name_size(lex));
         } else {
             braces += lex_symbol(lex);
         }

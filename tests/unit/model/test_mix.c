@@ -25,6 +25,8 @@ static void fused_values_and_tied_embeddings_get_more_bits_and_tables_stay_exact
     assert_int_equal(mr_mix_type(&mix, "blk.0.attn_qkv.weight", 2304, 768), MR_TYPE_Q6_K);
     assert_int_equal(mr_mix_type(&mix, "blk.1.attn_qkv.weight", 2304, 768), MR_TYPE_Q5_K);
     assert_int_equal(mr_mix_type(&mix, "token_embd.weight", 50257, 768), MR_TYPE_Q6_K);
+    const mr_mix gpt2 = {MR_QUANT_Q5_K_M, .n_layers = 12, .is_gpt2 = true};
+    assert_int_equal(mr_mix_type(&gpt2, "token_embd.weight", 50257, 768), MR_TYPE_Q8_0);
     assert_int_equal(mr_mix_type(&mix, "position_embd.weight", 1024, 768), MR_TYPE_F32);
     assert_int_equal(mr_mix_type(&mix, "token_types.weight", 2, 768), MR_TYPE_F32);
 }

@@ -68,6 +68,7 @@ static void marks_follow_each_byte(void **state) {
     assert_marks("{{ c | int + 1 }} {{ c | float }} {{ c | length }}", "41", "«42» «41.0» 2");
     assert_marks("{{ strftime_now('%d ' + c) }}", "%Y!", "26 «2024!»");
     assert_marks("{{ messages[0].role }}", "", "user");
+    assert_marks("{% set größe_नाम = messages[0].role %}{{ größe_नाम }}", "", "user");
 }
 
 static void a_sum_that_grows_in_place_leaves_earlier_values_alone(void **state) {
