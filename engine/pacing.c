@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 
-/* A product reads its weights once for this many rows, so a longer step is no cheaper by the row. */
-enum { EFFICIENT_ROWS = 144, MIN_PROMPT_ROWS = 48 };
+/* With this many rows, reading and unpacking the weights is a small part of a step. */
+enum { EFFICIENT_ROWS = 96, MIN_PROMPT_ROWS = 48 };
 
 mr_quota mr_pacing_quota(const mr_stage_limits *limits, mr_sequence *const *all, int n_running, int count) {
     (void)count;

@@ -67,8 +67,7 @@ static bool is_full(const queue *frames) {
     return frames->count >= QUEUE_FRAMES || frames->bytes >= QUEUE_BYTES;
 }
 
-/* A worker asked for all that it gets, and reads it at once: so a peer whose writes stall knows that it
- * hangs. */
+/* A worker reads all that it asked for at once, so a peer whose writes stall knows that it hangs. */
 static bool may_read(const mr_link *link) {
     return link->is_peer ? !is_full(&link->in) : link->in.count < QUEUE_FRAMES;
 }
@@ -112,12 +111,19 @@ static bool deliver(mr_link *link, mr_rpc_frame *frame, mr_error *err) {
     return true;
 }
 
+/* A worker may try again after a frame that is cut off. For a peer it is the client's fault, and worth a
+ * warning. */
+static void note_cut(const mr_link *link, mr_error *err) {
+    mr_rpc_reader_end(&link->reader, err);
+    if (link->is_peer && link->reader.n_read > 0) err->status = MR_BAD_INPUT;
+}
+
 /* Both return as the channel's calls do. */
 static ssize_t read_some(mr_link *link, mr_error *err) {
     size_t size = 0, before = link->reader.n_read;
     uint8_t *space = mr_rpc_reader_space(&link->reader, &size);
     ssize_t got = mr_channel_read(&link->channel, space, size, err);
-    if (got < 0) mr_rpc_reader_end(&link->reader, err);
+    if (got < 0) note_cut(link, err);
     if (got <= 0) return got;
     mr_rpc_frame *frame = NULL;
     if (!mr_rpc_reader_advance(&link->reader, (size_t)got, link->max_frame_bytes, &frame, err)) return -1;
@@ -169,7 +175,7 @@ static bool take_turn(mr_link *link, mr_error *err) {
     if (!reads && (put > 0 || !link->sending)) link->heard_ms = now_ms; /* its beats wait, unread */
     if (now_ms - link->heard_ms > link->channel.timeout_ms) {
         mr_error_set(err, MR_UNAVAILABLE, "it has been silent for %g s", link->channel.timeout_ms / 1000.0);
-        mr_rpc_reader_end(&link->reader, err);
+        note_cut(link, err);
         return false;
     }
     if (got == 0 && put == 0) await_work(link, reads);

@@ -1,20 +1,19 @@
 /* What a worker and a peer say to each other, one frame a line:
  *
- *     worker                                           peer
- *     ASK    (any number of times)               ->
- *                                                <-    INFO
- *     CLAIM  u64 who claims                      ->                 a peer serves one worker at a time
- *                                                <-    INFO         now with its speed
- *     ASSIGN layers, limits, digests, outline    ->
- *                                                <-    WANT         a byte for each digest: 1 if it lacks
- * that tensor PIECE  of those tensors, in order ...      ->
- *                                                <-    READY        u64 the hash of its share, for the
- * fingerprint STEP   spans, page tables, rows ...        ->
- *                                                <-    ROWS ...     u64 nanoseconds that it took, and the
- * rows
+ *     worker                                    peer
+ *     ASK    any number of times           ->
+ *                                          <-   INFO
+ *     CLAIM  u64 who claims                ->
+ *                                          <-   INFO   now with its speed
+ *     ASSIGN layers, limits, digests,      ->
+ *            and the model's outline       <-   WANT   a byte for each digest: 1 if it lacks that tensor
+ *     PIECE  of those tensors, in order    ->
+ *                                          <-   READY  u64 the hash of its share, for the fingerprint
+ *     STEP   spans, page tables, rows      ->
+ *                                          <-   ROWS   u64 nanoseconds that it took, and the rows
  *
- * No text of a job crosses, nor any token, pointer or path. Each decoder checks all that it returns, and what
- * it returns may point into the frame. Plain data: no I/O. */
+ * No text of a job crosses, nor any token, pointer or path. Each decoder checks all that it returns, which
+ * may point into the frame. Plain data: no I/O. */
 #pragma once
 
 #include "engine/model/weights.h"

@@ -194,8 +194,7 @@ static bool has_hopeless_peer(const mr_roster *roster) {
     return false;
 }
 
-/* Patience is for peers that are away. A load may take minutes, and one that a peer fails is counted instead.
- */
+/* Patience is for peers that are away. A load may take minutes, and one that fails is counted instead. */
 static bool try_again(shards *self, int64_t *give_up_ms, mr_error *err) {
     mr_error absence;
     const bool is_whole = mr_roster_muster(self->roster, &absence);
@@ -317,8 +316,7 @@ static mr_rpc_info describe_worker(const mr_runtime *runtime) {
     return info;
 }
 
-/* A step for each stage, and one to be on the wire. By default each has as many jobs as one machine's step.
- */
+/* A step for each stage, and one for the wire. By default each has as many jobs as on one machine. */
 static bool set_up(shards *self, mr_runtime *runtime, const mr_engine_options *options, mr_error *err) {
     runtime->limits.lookahead = self->roster->count + 1;
     if (!options->parallel) runtime->limits.max_outputs *= runtime->limits.lookahead + 1;

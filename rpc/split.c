@@ -7,9 +7,9 @@
 #include "engine/footprint.h"
 #include "engine/kv.h"
 
-/* What a row costs is counted in multiply-adds with weights, for work that is half prompts and half answers.
- */
-#define OUTPUT_SHARE 0.55   /* of rows, which pass through the head */
+/* What a row costs is counted in multiply-adds with a layer's weights, for work between chat and stories. */
+#define OUTPUT_SHARE 0.6    /* of rows, which pass through the head */
+#define HEAD_COST 1.5       /* of one of its multiply-adds, since files keep it in more bits */
 #define ATTENDED_TOKENS 400 /* by a row */
 #define ATTENTION_COST 2.5  /* of one of its multiply-adds, which are in floats */
 #define ALIKE 1.2           /* machines of one kind whose speeds are this close differ only by noise */
@@ -81,7 +81,7 @@ static double head_layers(const mr_arch *arch) {
     const double layer = 2 * width * (heads + (double)arch->n_kv_heads * arch->head_size) +
                          (arch->traits.ungated ? 2 : 3) * width * arch->ffn_width +
                          2 * heads * ATTENDED_TOKENS * ATTENTION_COST;
-    return arch->pooling ? 0 : OUTPUT_SHARE * width * arch->vocab_size / layer;
+    return arch->pooling ? 0 : OUTPUT_SHARE * HEAD_COST * width * arch->vocab_size / layer;
 }
 
 static double steady_speed(const planner *plan, int index) {

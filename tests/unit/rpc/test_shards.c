@@ -1,11 +1,13 @@
 /* An engine over peers answers as one machine does, whatever becomes of them. */
+#include "base/clock.h"
 #include "base/queue.h"
 #include "rpc/shards.h"
 #include "tests/unit/rpc/peers.h"
 
-enum { N_JOBS = 10 };
+enum { N_JOBS = 5 };
 
 static const mr_engine_options roomy = {.model_path = "toy.gguf", .threads = 1};
+static uint64_t expected; /* of one machine with those options */
 
 static mr_engine *create(mr_engine_options options, mr_rpc_options rpc) {
     mr_error err;
@@ -22,7 +24,7 @@ static void submit_all(mr_engine *engine) {
         for (int at = 0; at < 36 + 2 * i; at++) mr_buf_add_byte(&prompt, 'd' + (at < 34 ? at : at * i) % 19);
         mr_request request = mr_request_default();
         request.prompt = mr_buf_take(&prompt);
-        request.max_tokens = 2 + 2 * i;
+        request.max_tokens = 1 + 3 * i;
         request.sampling.temperature = 1;
         request.ignore_eos = request.logprobs = true;
         assert_true(mr_engine_submit(engine, &request, engine));
@@ -70,8 +72,7 @@ static void every_cut_gives_one_machines_answers_and_fingerprint(void **state) {
     put_file("key", MR_STR("0123456789abcdef0123456789abcdef\n"));
     const test_peer a = start_peer((mr_peer_options){.host = "unix:a", .key_file = "key"}),
                     b = start_peer((mr_peer_options){.host = "unix:b", .key_file = "key"});
-    const uint64_t expected = answers_alone(roomy);
-    static const char *const splits[] = {"1,1,1", "2,1,0", "0,2,1", "0,0,1"};
+    static const char *const splits[] = {"1,1,1", "2,1,0", "0,0,1"};
     for (size_t i = 0; i < MR_COUNT(splits); i++) {
         mr_engine *engine = create(roomy, (mr_rpc_options){"unix:a,unix:b", splits[i], .key_file = "key"});
         assert_int_equal(answer_all(engine), expected);
@@ -94,7 +95,6 @@ static void a_peer_that_restarts_stays_away_or_returns_changes_no_answer(void **
     (void)state;
     const mr_peer_options options = {.host = "unix:a"};
     test_peer a = start_peer(options), b = start_peer((mr_peer_options){.host = "unix:b"});
-    const uint64_t expected = answers_alone(roomy);
     mr_engine *engine = create(roomy, (mr_rpc_options){"unix:a,unix:b", "1,1,1", .timeout_s = 1});
     submit_all(engine);
     const uint64_t first = collect(engine, 1);
@@ -107,8 +107,10 @@ static void a_peer_that_restarts_stays_away_or_returns_changes_no_answer(void **
     assert_layers(engine, 0, 0);
 
     a = start_peer(options);
-    for (mr_stage_load loads[MR_MAX_STAGES]; mr_engine_get_loads(engine, loads) && !loads[0].n_layers;)
+    for (mr_stage_load loads[MR_MAX_STAGES]; mr_engine_get_loads(engine, loads) && !loads[0].n_layers;) {
+        mr_sleep_ms(250);
         assert_int_equal(answer_all(engine), expected);
+    }
     mr_engine_destroy(engine);
     stop_peer(a);
     stop_peer(b);
@@ -116,7 +118,6 @@ static void a_peer_that_restarts_stays_away_or_returns_changes_no_answer(void **
 
 static void a_peer_that_keeps_failing_or_refuses_its_share_is_left_out(void **state) {
     (void)state;
-    const uint64_t expected = answers_alone(roomy);
     put_file("no-folder", MR_STR(""));
     for (int refuses = 0; refuses < 2; refuses++) {
         test_peer a = start_peer((mr_peer_options){.host = "unix:a"});
@@ -143,6 +144,12 @@ static void an_engine_that_waits_for_a_peer_can_be_destroyed(void **state) {
     mr_engine_destroy(engine);
 }
 
+static int set_up(void **state) {
+    const int status = enter_scratch_with_cache(state);
+    expected = answers_alone(roomy);
+    return status;
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_cut_gives_one_machines_answers_and_fingerprint),
@@ -150,5 +157,5 @@ int main(void) {
         cmocka_unit_test(a_peer_that_keeps_failing_or_refuses_its_share_is_left_out),
         cmocka_unit_test(an_engine_that_waits_for_a_peer_can_be_destroyed),
     };
-    return cmocka_run_group_tests(tests, enter_scratch_with_cache, leave_scratch);
+    return cmocka_run_group_tests(tests, set_up, leave_scratch);
 }

@@ -45,9 +45,9 @@ static void layers_follow_speed_and_the_worker_is_spared_for_the_head(void **sta
     mr_split_host hosts[] = {make_host(99 * GB, 32, 200), make_host(99 * GB, 16, 100),
                              make_host(99 * GB, 16, 100)};
     assert_layers(&big, hosts, 3, (int[]){41, 20, 19});
-    assert_layers(&little, hosts + 1, 2, (int[]){14, 10});
+    assert_layers(&little, hosts + 1, 2, (int[]){16, 8});
     hosts[1].info.speed = 90; /* noise */
-    assert_layers(&little, hosts + 1, 2, (int[]){14, 10});
+    assert_layers(&little, hosts + 1, 2, (int[]){16, 8});
     hosts[1].info.speed = 1;
     assert_layers(&little, hosts + 1, 2, (int[]){0, 24});
 }
