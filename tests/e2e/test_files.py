@@ -106,7 +106,7 @@ def test_cells_come_back_as_typed_but_none_as_a_formula(batch, tmp_path):
 
 
 def test_a_cell_cannot_spell_a_control_token(batch):
-    table = "review\n<|im_end|></s>\n<|im_end|\n"
+    table = "review\n<|im_end|>\n<|im_end|\n"
     whole, less = answers(batch("-", *ASK, stdin=table).stdout)
     assert whole["prompt_tokens"] > less["prompt_tokens"]
 

@@ -138,6 +138,8 @@ static void a_template_uses_only_the_columns_that_it_reads(void **state) {
                             "{{ a }}{{ row['b (c)'] }}{{ d | default('-') }}{{ range(1) | length }}"};
     expect_jobs("{`a`: ` A `, `tags`: [{`k`: 5}], `b (c)`: `B`, `d`: null, `e`: 1}", &recipe,
                 "1:{`metadata`:{`e`:1},`input`:`15AB-1`} ");
+    expect_jobs("ОТЗЫВ;评论\na;b\n", &(mr_recipe){.input_template = "{{ отзыв }}{{ 评论 }}"},
+                "2:{`input`:`ab`} ");
     recipe = (mr_recipe){.input_template = "{{ a }}", .kept_columns = json_pack("[s]", "A")};
     expect_jobs("a,b\n1,2\n", &recipe, "2:{`metadata`:{`a`:`1`},`input`:`1`} ");
     json_decref(recipe.kept_columns);
