@@ -49,7 +49,8 @@ static void start_answer(mr_reply *reply) {
     reply->seed = seed_of(request, &prompt->tokens, reply->index);
     reply->lookup = mr_lookup_begin();
     reply->cursor = prompt->cursor ? mr_grammar_cursor_copy(prompt->cursor) : NULL;
-    if (prompt->cursor || prompt->labels) {
+    /* Whether labels may wait for a thought was settled with their room, before the prompt was cut. */
+    if (prompt->cursor || (prompt->labels && prompt->max_generated > 0)) {
         reply->transcript.reasoning =
             mr_prelude_begin(vocab_of(reply), &prompt->tokens, request->n_messages > 0);
         reply->is_in_prelude = !is_prelude_over(reply);

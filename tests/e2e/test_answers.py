@@ -129,8 +129,13 @@ def test_labels_and_schemas_bind_the_answer_and_not_the_thought(millrace, thinke
         (chat("a>", **schema, **ends_early), ("true", "h", "stop")),
         ({"prompt": "a>", **schema}, ("true", None, "stop")),
     ]
+    for before in range(28, 33):  # one of these is cut so that it seems to have opened a thought
+        prompt = "a" * before + "<think>" + "b" * 99 + "\n" * 40
+        cases.append(({"prompt": prompt, "truncate": True, **labels}, ("ok", None, "stop")))
     environment = os.environ | {"MILLRACE_CACHE": str(thinker.parent / "cache")}
-    results = batch(millrace, thinker, [{"max_tokens": 20} | job for job, _ in cases], env=environment)
+    results = batch(
+        millrace, thinker, [{"max_tokens": 20} | job for job, _ in cases], "-c", "64", env=environment
+    )
     found = [(result["text"].strip(), result.get("reasoning"), result["finish_reason"]) for result in results]
     assert found == [expected for _, expected in cases]
     assert all(result["scores"] == results[0]["scores"] for result in results[:4])
