@@ -26,6 +26,36 @@
 /* Values in one field of a job, metadata apart. Each takes a few hundred bytes while it is read. */
 #define MR_MAX_FIELD_VALUES 65536
 
+/* ---- What a job may ask for ---- */
+
+/* Each distinct beginning of a label costs a row of logits, and each label a place in the result. */
+#define MR_MAX_CHOICES 1024
+#define MR_MAX_CHOICES_BYTES 65536
+/* These two are OpenAI's. Each sample is a sequence of its own in the scheduler. */
+#define MR_MAX_SAMPLES 128
+#define MR_MAX_TOP_LOGPROBS 20
+/* Each is added to every row of the job's logits. */
+#define MR_MAX_LOGIT_BIASES 1024
+/* The entries that one result's logprobs may come to, alternatives included. Each takes about a kilobyte
+ * while the result is encoded, and a Kafka record of the usual size holds fewer. */
+#define MR_MAX_LOGPROB_ENTRIES (1 << 16)
+
+/* ---- Files of jobs ---- */
+
+/* A line, a row or an item of an array is held whole. It may have columns that its job leaves out. */
+#define MR_MAX_ROW_BYTES (16 << 20)
+/* Of a table. They may all become keys of a job's metadata. */
+#define MR_MAX_COLUMNS 4096
+/* Lines above a table's header, such as a title. Each is tried as the header. */
+#define MR_MAX_TITLE_LINES 50
+/* A block of an Avro file is held whole, packed and unpacked. Writers aim at 16 kB to 1 MB. */
+#define MR_MAX_AVRO_BLOCK_BYTES (64 << 20)
+/* The texts in one OpenAI request, whose results are held until the last has come. OpenAI's own limit. */
+#define MR_MAX_OPENAI_INPUTS 2048
+/* Rows that a run of `batch` had passed without a result when it was killed. They were in flight, so they are
+ * far fewer. A run that resumes holds them in memory, and computes again whatever lies past this many. */
+#define MR_MAX_RESUMED_GAP_ROWS (1 << 18)
+
 /* ---- Commits ---- */
 
 /* What a broker accepts as one partition's commit metadata, by default. It bounds the ledger, and so lets
@@ -173,3 +203,24 @@
 #define MR_MAX_HTTP_HEADER_BYTES (256 << 10)
 /* The longest pause that a hub's Retry-After gets. */
 #define MR_MAX_RETRY_AFTER_S 60
+
+/* ---- Peers ---- */
+
+/* The worker and its peers. The worker has two threads for each, and keeps a step in flight for each. */
+#define MR_MAX_STAGES 32
+/* A peer's address: a host name of 253 bytes, and a port. */
+#define MR_MAX_ADDRESS_BYTES 264
+/* A frame is held whole. The largest is a step: its rows, and its jobs' page tables. */
+#define MR_MAX_FRAME_BYTES (1 << 30)
+/* A model's settings and its tensors' shapes, as a peer gets them. Llama 3.1 405B's take under 100 kB. */
+#define MR_MAX_OUTLINE_BYTES (4 << 20)
+/* Connections to a peer, each with two threads. One more pushes out an old one, but not its worker's. */
+#define MR_MAX_PEER_CONNECTIONS 32
+/* The file of a shared key is read whole. */
+#define MR_MAX_KEY_FILE_BYTES 4096
+/* A peer's failures, with no calm spell between, after which it is left out. Where the model does not fit
+ * without it, it gets as many again. */
+#define MR_MAX_PEER_FAILURES 3
+/* How many times --rpc-timeout an answer may take from a side that still beats, as one with a stuck disk
+ * does. By default that is 20 minutes, in which a slow disk reads a share of 405B twice. */
+#define MR_MAX_ANSWER_TIMEOUTS 120

@@ -183,7 +183,7 @@ def answer(args: argparse.Namespace, jobs: list[Json]) -> tuple[list[Json], floa
 
 
 def validate(args: argparse.Namespace) -> None:
-    jobs = make_jobs(args.jobs or 1000, 2000)
+    jobs = make_jobs(args.jobs or 1100, 256)
     results, _ = answer(args, jobs)
     whole = [pair for pair in zip(jobs, results, strict=True) if pair[1]["finish_reason"] == "stop"]
     faults = [fault for pair in whole if (fault := find_fault(*pair))]
@@ -191,6 +191,9 @@ def validate(args: argparse.Namespace) -> None:
     n_distinct = len({result["text"] for result in results})
     print(f"{len(SCHEMAS)} schemas, {len(jobs)} answers, {n_distinct} distinct, {n_tokens} tokens")
     print(f"{len(whole) - len(faults)} valid, {len(faults)} invalid, {len(jobs) - len(whole)} cut off")
+    for i, topic in enumerate(SCHEMAS):
+        if n_cut := sum(result["finish_reason"] != "stop" for result in results[i :: len(SCHEMAS)]):
+            print(f"  {n_cut} of {topic}")
     sys.exit("\n".join(faults) or None)
 
 
@@ -215,7 +218,7 @@ if __name__ == "__main__":
     add = parser.add_argument
     add("what", choices=["validate", "speed"])
     add("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="(default: %(default)s)")
-    add("--jobs", type=positive, help="(default: 1000 to validate, and 100 in each timed run)")
+    add("--jobs", type=positive, help="(default: 1100 to validate, and 100 in each timed run)")
     add("--repeats", type=positive, default=9, help="pairs of timed runs (default: %(default)s)")
     add("--millrace", type=Path, default=ROOT / "build/millrace", help="the binary")
     arguments = parser.parse_args()

@@ -5,7 +5,7 @@
 
 #include "base/buf.h"
 #include "base/error.h"
-#include "base/limits_answers.h"
+#include "base/limits.h"
 #include "engine/text/message.h"
 
 #define MR_DEFAULT_MAX_TOKENS 512

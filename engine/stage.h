@@ -11,7 +11,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "base/limits_rpc.h"
+#include "base/limits.h"
 
 /* Position p of a sequence is slot p % MR_PAGE_TOKENS of its page p / MR_PAGE_TOKENS. */
 #define MR_PAGE_TOKENS 32

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/buf.h"
-#include "base/limits_rpc.h"
+#include "base/limits.h"
 
 #define MR_DEFAULT_PEER_PORT 50052
 

@@ -7,7 +7,6 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/limits_rpc.h"
 
 #define IDENTITY "millrace"
 

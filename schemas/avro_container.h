@@ -6,7 +6,7 @@
  * The bytes may be anyone's. Avro C's reader believes their sizes, and cannot take them a piece at a time. */
 #pragma once
 
-#include "base/limits_tables.h"
+#include "base/limits.h"
 #include "schemas/avro_schema.h"
 
 #define MR_AVRO_MAGIC "Obj\x01"

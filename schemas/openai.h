@@ -8,7 +8,7 @@
 
 #include <stdint.h>
 
-#include "base/limits_tables.h"
+#include "base/limits.h"
 #include "schemas/members.h"
 
 typedef enum {

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "base/buf.h"
-#include "base/limits_tables.h"
+#include "base/limits.h"
 
 typedef struct {
     mr_str rest;
