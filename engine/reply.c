@@ -60,14 +60,13 @@ static void start_answer(mr_reply *reply) {
         reply->completion.logprobs = mr_alloc((size_t)prompt->max_generated, sizeof(mr_logprob));
     if (request->prompt_logprobs && reply->index == 0) {
         reply->completion.prompt_logprobs = mr_alloc(prompt->tokens.count - 1, sizeof(mr_logprob));
-        reply->sequence.first_output = 0;
+        reply->sequence.lookback = prompt_length(reply) - 1;
     }
 }
 
 static void start_embedding(mr_reply *reply, const mr_arch *arch) {
     reply->sequence.every_row = mr_embedding_needs_every_row(arch);
     reply->sequence.whole = arch->traits.is_encoder;
-    if (reply->sequence.every_row) reply->sequence.first_output = 0;
     reply->completion.n_embedding = (size_t)arch->width;
     reply->completion.embedding = mr_alloc((size_t)arch->width, sizeof(float));
 }
@@ -79,8 +78,7 @@ mr_reply *mr_reply_create(const mr_prompt_maker *maker, const mr_request *reques
     mr_reply *reply = mr_alloc(1, sizeof *reply);
     *reply = (mr_reply){.sequence = {.tokens = mr_alloc((size_t)max_tokens, sizeof(int32_t)),
                                      .n_tokens = n_prompt,
-                                     .max_tokens = max_tokens,
-                                     .first_output = n_prompt - 1},
+                                     .max_tokens = max_tokens},
                         .index = index,
                         .prompter = maker->prompter,
                         .request = request,
@@ -175,7 +173,8 @@ static void add_logprob(row at, int32_t token, mr_str bytes, mr_logprob *list, s
 
 static void score_prompt(row at) {
     mr_completion *completion = &at.reply->completion;
-    const int32_t token = at.reply->sequence.tokens[++at.reply->sequence.first_output];
+    mr_sequence *sequence = &at.reply->sequence;
+    const int32_t token = sequence->tokens[sequence->n_tokens - sequence->lookback--];
     add_logprob(at, token, mr_prompter_bytes(at.reply->prompter, token), completion->prompt_logprobs,
                 &completion->n_prompt_logprobs);
 }
@@ -328,8 +327,7 @@ mr_reply_tally mr_reply_advance(mr_reply *reply, mr_sampler *sampler, const mr_s
                                 const float *logits, mr_draft_terms drafts) {
     row at = {reply, sampler, logits};
     int n_rows = span->n_outputs;
-    for (; n_rows > 0 && reply->sequence.first_output < prompt_length(reply) - 1 && !reply->finished;
-         n_rows--, at = next_row(at)) {
+    for (; n_rows > 0 && reply->sequence.lookback > 0 && !reply->finished; n_rows--, at = next_row(at)) {
         score_prompt(at);
     }
     if (n_rows == 0 || reply->finished) return (mr_reply_tally){0};

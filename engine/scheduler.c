@@ -36,7 +36,7 @@ static int length_of(const mr_sequence *sequence) {
 }
 
 void mr_sequence_continue(mr_sequence *sequence, int first_output, int n_trial) {
-    sequence->first_output = first_output;
+    sequence->lookback = sequence->n_tokens - 1 - first_output;
     sequence->n_trial = n_trial;
     sequence->n_computed = MR_MIN(sequence->n_computed, first_output);
 }
@@ -175,7 +175,7 @@ static void publish(mr_scheduler *scheduler, mr_sequence *sequence, bool is_prom
 
 /* How many of its first tokens may come from the cache. */
 static int cacheable(const mr_sequence *sequence) {
-    return MR_MIN(sequence->first_output, sequence->n_tokens);
+    return MR_MIN(mr_sequence_first_output(sequence), sequence->n_tokens);
 }
 
 /* For a sequence that was just admitted, and has its pages. The source is held until the step is planned, so
@@ -198,7 +198,7 @@ static void add_span(mr_scheduler *scheduler, mr_sequence *sequence, bool is_new
     mr_span span = {0};
     if (is_new) copy_from_cache(scheduler, sequence, &span);
     const bool is_prompt = !sequence->generating;
-    const int first = sequence->n_computed, first_output = MR_MAX(first, sequence->first_output);
+    const int first = sequence->n_computed, first_output = MR_MAX(first, mr_sequence_first_output(sequence));
     int end = length_of(sequence);
     if (!sequence->whole) end = MR_MIN(end, first + scheduler->quota.rows - step->n_rows);
     if (!sequence->every_row) end = MR_MIN(end, first_output + scheduler->logits_left);

@@ -13,19 +13,21 @@
 #include "engine/pages.h"
 
 /*     tokens    | settled, n_tokens       | on trial, n_trial |
- *     outputs                   first_output ^ ................
+ *     outputs                  ....................................
+ *                              | lookback ^ the last settled token
  *
  * Tokens on trial, such as a draft or a label, may be replaced by others. Their KV is then written over, so
  * the cache gets only pages of settled tokens. */
 typedef struct {
-    /* The owner's. As it takes a span's outputs, it moves first_output past them or, if the span reaches its
-     * last settled token, changes the tokens and calls mr_sequence_continue. */
+    /* The owner's. It appends a token after each step that gave the sequence logits. If it sets n_trial or
+     * lookback, it takes each span's outputs off `lookback` or, once they reach its last settled token, calls
+     * mr_sequence_continue. */
     int32_t *tokens;
     int n_tokens, n_trial;
-    int max_tokens;   /* the most of both that it will ever have: no more than the context */
-    int first_output; /* neither this position nor a later one can come from the cache */
-    bool every_row;   /* it is pooled: first_output stays 0, and outputs are no logits */
-    bool whole;       /* all its tokens go in one step, which has room for them; needs every_row */
+    int max_tokens; /* the most of both that it will ever have: no more than the context */
+    int lookback;   /* outputs start this far before the last settled token; below 0, among those on trial */
+    bool every_row; /* each token is an output to be pooled, so none can come from the cache */
+    bool whole;     /* all its tokens go in one step, which has room for them; needs every_row */
 
     /* The scheduler's, and zero at first. */
     int32_t *pages;
@@ -37,6 +39,11 @@ typedef struct {
     bool started;
     bool generating; /* its prompt is planned, and it has not been preempted since */
 } mr_sequence;
+
+/* Neither this position nor a later one can come from the cache. */
+static inline int mr_sequence_first_output(const mr_sequence *sequence) {
+    return sequence->every_row ? 0 : sequence->n_tokens - 1 - sequence->lookback;
+}
 
 /* Asks for the outputs from this position on. The tokens before it are as they were computed, and those that
  * were settled before the latest span all lie before it. */

@@ -43,8 +43,7 @@ static void destroy_world(world *sim) {
 static mr_sequence *add_job(world *sim, int family, int n_shared, int own, int n_prompt, int max_tokens) {
     job *next = mr_alloc(1, sizeof *next);
     for (int i = 0; i < CONTEXT; i++) next->tokens[i] = i < n_shared ? family : own;
-    next->sequence = (mr_sequence){
-        .tokens = next->tokens, .n_tokens = n_prompt, .max_tokens = max_tokens, .first_output = n_prompt - 1};
+    next->sequence = (mr_sequence){.tokens = next->tokens, .n_tokens = n_prompt, .max_tokens = max_tokens};
     mr_scheduler_add(sim->scheduler, &next->sequence);
     return &next->sequence;
 }
@@ -107,9 +106,10 @@ static const mr_plan *step(world *sim) {
         mr_sequence *sequence = plan->sequences[i];
         if (!sequence || !span->n_outputs) continue;
         const int end = span->first_position + span->n_rows;
-        assert_int_equal(end - span->n_outputs, sequence->first_output); /* none is missed, or comes twice */
+        assert_int_equal(end - span->n_outputs,
+                         mr_sequence_first_output(sequence)); /* none is missed, or comes twice */
         if (end < sequence->n_tokens) {
-            sequence->first_output = end;
+            sequence->lookback -= span->n_outputs;
             continue;
         }
         settle_tokens(sim, sequence, end - sequence->n_tokens);
@@ -137,7 +137,7 @@ static void every_job_finishes_and_reads_only_its_own_history(void **state) {
                 mr_sequence *added =
                     add_job(sim, test_int(&rng, 0, 1), test_int(&rng, 0, 100), test_int(&rng, 0, 3), n_prompt,
                             test_int(&rng, n_prompt + 1, CONTEXT));
-                if (event % 5 == 0) added->first_output = 0;
+                if (event % 5 == 0) added->lookback = n_prompt - 1;
                 left--;
             } else if (event == 100) {
                 remove_job(sim, mr_scheduler_at(sim->scheduler, test_int(&rng, 0, count - 1)));
