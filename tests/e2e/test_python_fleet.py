@@ -27,7 +27,7 @@ def fleet(workers, kafka):
     return Fleet([kafka], topic_prefix=workers.prefix, partitions=4)
 
 
-def test_a_data_frame_gets_the_results_of_a_model_here_in_order(fleet, tiny_model, monkeypatch):
+def test_a_data_frame_gets_the_results_of_a_model_here_in_order(fleet, tiny_model, monkeypatch, caplog):
     monkeypatch.setenv("MILLRACE_UNORDERED", "true")
     monkeypatch.setenv("MILLRACE_MAX_TOKENS", "1")
     frame = pd.DataFrame(support.make_jobs(30, (1, 4, 30)))
@@ -35,6 +35,7 @@ def test_a_data_frame_gets_the_results_of_a_model_here_in_order(fleet, tiny_mode
     results = comparable(fleet.run(frame, name="frame"))
     assert [result["id"] for result in results] == list(frame["id"])
     assert results.pop(3)["error"]["code"] == "invalid_job"
+    assert caplog.text.count("top_p") == 1
     with Model(tiny_model) as model:
         assert results == comparable(model.run(frame.drop(3)))
 

@@ -176,7 +176,7 @@ class Batch:
 
     def _read(self) -> Generator[Result, None, None]:
         with closing(self._output("results", "--wait")) as lines:
-            yield from _progress.warn_of_failures(map(json.loads, lines))
+            yield from map(json.loads, lines)
 
     def _look(self, seconds: int) -> Status:
         """Returns as soon as the batch is done. A wait that times out fails, but prints the status first."""
