@@ -31,6 +31,7 @@ from make_model import SHAPES
 from namespaces import Host
 
 PORT, DELAYED_PORT = 50052, 50053
+STEPS_IN_FLIGHT = 3  # of millrace with one peer; alone it has one, as llama.cpp always does
 RPC_SERVER = "ggml-rpc-server"
 
 
@@ -42,7 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--model", type=Path, help="a file of that shape that make_model.py wrote")
     add("--workloads", nargs="+", choices=make_jobs.WORKLOADS, default=["generate", "chat"])
     add("--engines", nargs="+", choices=["millrace", "llama.cpp"], default=["millrace", "llama.cpp"])
-    add("--jobs", type=positive, default=192, help="in each run (default: %(default)s)")
+    add("--jobs", type=positive, default=64, help="for each step in flight (default: %(default)s)")
     add("--repeats", type=positive, default=3, help="runs of each set-up (default: %(default)s)")
     add("--delays", nargs="+", type=float, default=[0, 2], metavar="MS", help="each way (default: 0 2)")
     add("--memory", type=positive, metavar="PEERS", help="answer a short job over this many peers")
@@ -143,17 +144,21 @@ class Bench:
         timer = self.time_millrace if engine == "millrace" else self.time_llama
         runs: dict[float | None, list[float]] = {delay: [] for delay in [None, *self.args.delays]}
         for seed in range(1, self.args.repeats + 1):
-            for delay, seconds in runs.items():
-                seconds.append(timer(make_jobs.jobs(workload, self.args.jobs, seed), delay))
+            for delay, rates in runs.items():
+                count = self.args.jobs * (
+                    STEPS_IN_FLIGHT if engine == "millrace" and delay is not None else 1
+                )
+                seconds = timer(make_jobs.jobs(workload, count, seed), delay)
+                rates.append(count / seconds)
                 setting = "alone" if delay is None else f"{delay:g} ms"
-                say(f"{workload}: {engine}, {setting}: {seconds[-1]:.2f} s")
-        alone, *rest = (self.args.jobs / statistics.median(seconds) for seconds in runs.values())
+                say(f"{workload}: {engine}, {setting}: {count} jobs in {seconds:.2f} s")
+        alone, *rest = map(statistics.median, runs.values())
         cells = [f"{alone:.3g}", *(f"{rate:.3g} ({rate / alone:.2f} x)" for rate in rest)]
         return f"| `{workload}` | {engine} | {self.args.jobs} | {' | '.join(cells)} |"
 
     def print_speeds(self) -> None:
         delays = "".join(f" Two, {delay:g} ms |" for delay in self.args.delays)
-        print(f"Jobs a second.\n\n| Workload | Engine | Jobs | One stage |{delays}")
+        print(f"Jobs a second.\n\n| Workload | Engine | Jobs a step | One stage |{delays}")
         print("|---|---|--:|--:|" + "--:|" * len(self.args.delays), flush=True)
         for workload in self.args.workloads:
             for engine in self.args.engines:

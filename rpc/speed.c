@@ -9,7 +9,9 @@
 
 enum { DEPTH = 1024, ROWS = 48, TASKS_PER_THREAD = 16, MEASURE_NS = 30000000, NOTE_BYTES = 32 };
 
-#define FAR 1.25
+/* Other tenants only ever slow a machine, and by a third at times. */
+#define FASTER 1.15
+#define SLOWER 0.5
 
 typedef struct {
     const mr_kernels *kernels;
@@ -47,6 +49,10 @@ static double measure(const mr_kernels *kernels, mr_pool *pool) {
     return 1e9 * DEPTH * ROWS * MR_PANEL * n_tasks / (double)MR_MAX(best_ns, 1);
 }
 
+bool mr_speed_note_stands(double noted, double measured) {
+    return measured > noted * SLOWER && measured < noted * FASTER;
+}
+
 uint64_t mr_speed_measure(const mr_kernels *kernels, mr_pool *pool, const char *folder) {
     double speed = measure(kernels, pool);
     if (!folder) return (uint64_t)speed;
@@ -55,7 +61,7 @@ uint64_t mr_speed_measure(const mr_kernels *kernels, mr_pool *pool, const char *
     mr_error ignored; /* without a note, a layer may move */
     const double noted =
         mr_file_read(path, NOTE_BYTES, &note, &ignored) ? strtod(mr_buf_str(&note).data, NULL) : 0;
-    if (noted < speed * FAR && speed < noted * FAR) {
+    if (mr_speed_note_stands(noted, speed)) {
         speed = noted;
     } else if (mr_file_make_folders(folder, &ignored)) {
         mr_buf_truncate(&note, 0);

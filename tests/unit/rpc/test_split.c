@@ -1,6 +1,7 @@
 /* The planner, and the flags that steer it. */
 #include "base/alloc.h"
 #include "rpc/address.h"
+#include "rpc/speed.h"
 #include "rpc/split.h"
 #include "tests/test.h"
 
@@ -50,6 +51,13 @@ static void layers_follow_speed_and_the_worker_is_spared_for_the_head(void **sta
     assert_layers(&little, hosts + 1, 2, (int[]){16, 8});
     hosts[1].info.speed = 1;
     assert_layers(&little, hosts + 1, 2, (int[]){0, 24});
+}
+
+static void a_slow_moment_moves_no_layers_but_another_machine_does(void **state) {
+    (void)state;
+    assert_true(mr_speed_note_stands(100, 65) && mr_speed_note_stands(100, 110));
+    assert_false(mr_speed_note_stands(65, 100) || mr_speed_note_stands(100, 40) ||
+                 mr_speed_note_stands(0, 1));
 }
 
 static void a_tensor_split_is_followed_or_refused_by_name(void **state) {
@@ -158,6 +166,7 @@ static void addresses_are_read_in_each_form_and_the_rest_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(layers_follow_speed_and_the_worker_is_spared_for_the_head),
+        cmocka_unit_test(a_slow_moment_moves_no_layers_but_another_machine_does),
         cmocka_unit_test(a_tensor_split_is_followed_or_refused_by_name),
         cmocka_unit_test(a_model_is_placed_whenever_it_could_be_and_overfills_no_one),
         cmocka_unit_test(portions_are_one_for_each_peer_and_perhaps_the_worker),
