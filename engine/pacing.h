@@ -10,5 +10,5 @@ typedef struct {
     int generating; /* how many sequences that generate may be among them: at least 1 */
 } mr_quota;
 
-/* For the next step. `all` holds the running sequences, then the waiting ones. */
-mr_quota mr_pacing_quota(const mr_stage_limits *limits, mr_sequence *const *all, int n_running, int count);
+/* For the next step. */
+mr_quota mr_pacing_quota(const mr_stage_limits *limits, mr_sequence *const *running, int n_running);

@@ -294,8 +294,7 @@ const mr_plan *mr_scheduler_plan(mr_scheduler *scheduler) {
     if (scheduler->n_in_flight > scheduler->limits.lookahead) return NULL;
     slot *next = scheduler->next = slot_at(scheduler, scheduler->n_in_flight);
     next->plan.step = (mr_step){.spans = next->spans, .tokens = next->tokens, .pages = next->page_tables};
-    scheduler->quota =
-        mr_pacing_quota(&scheduler->limits, scheduler->all, scheduler->n_running, scheduler->count);
+    scheduler->quota = mr_pacing_quota(&scheduler->limits, scheduler->all, scheduler->n_running);
     scheduler->logits_left = mr_stage_max_logits(scheduler->limits);
     fill_step(scheduler);
     if (next->plan.step.n_rows == 0) return NULL;
