@@ -13,7 +13,8 @@ from tokenizers import Tokenizer
 from support import hf_folder
 from support.fleet import answers, as_lines, run
 
-MANUAL = (Path(__file__).resolve().parents[2] / "docs/answers.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+MANUAL = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("answers.md", "json.md"))
 PROMPT = "The Statue of Liberty stands in the harbour of"
 CITIES = [" New", " New York", " New Orleans", " Paris", " Saint Petersburg", " São Paulo"]
 TEXT = (
@@ -59,9 +60,9 @@ def test_the_manuals_jobs_run_and_agree_in_any_batch_with_or_without_speculation
         batch(millrace, smollm, jobs, "-np", "2", "-b", "7", "--no-speculation", "--format", "json")
         == together
     )
-    labelled, extracted, sampled, *_ = together
+    labelled, sampled, *_, extracted, _ = together
     assert labelled["scores"] == pytest.approx(examples[1]["scores"], abs=0.001)
-    assert list(json.loads(extracted["text"])) == ["name", "year"]
+    assert list(json.loads(extracted["text"])) == ["name", "age"]
     assert len({sample["text"] for sample in sampled["samples"]}) == 3
 
 
