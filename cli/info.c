@@ -116,7 +116,7 @@ static bool gather(json_t *facts, const char *path, const mr_gguf *gguf, const m
     put_key(facts, "pre_tokenizer", gguf, "tokenizer.ggml.pre");
     put_types(facts, gguf);
     mr_arch arch;
-    if (mr_gguf_tensor_count(gguf) == 0) return mr_cli_check_model(gguf, path, err); /* a vocabulary */
+    if (mr_gguf_tensor_count(gguf) == 0) return mr_cli_check_tokenizer(gguf, path, err); /* a vocabulary */
     if (!mr_arch_read(gguf, &arch, err)) return mr_fail_in(err, "%s", path);
     mr_footprint need;
     bool ok = mr_footprint_estimate(gguf, &arch, options, &need, err);
@@ -124,7 +124,7 @@ static bool gather(json_t *facts, const char *path, const mr_gguf *gguf, const m
     put_text(facts, "pooling", mr_str_of(arch.pooling ? mr_pooling_name(arch.pooling) : NULL));
     if (!ok) return false;
     json_object_set_new(facts, "memory", describe_memory(&need));
-    return mr_cli_check_model(gguf, path, err);
+    return mr_cli_check_tokenizer(gguf, path, err);
 }
 
 /* ---- Printing for people ---- */

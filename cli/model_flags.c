@@ -190,11 +190,8 @@ bool mr_model_flags_take_operand(mr_model_flags *flags, const char *operand, mr_
     return true;
 }
 
-bool mr_cli_check_model(const mr_gguf *gguf, const char *path, mr_error *err) {
-    mr_arch arch;
-    bool is_vocabulary = mr_gguf_tensor_count(gguf) == 0;
-    mr_prompter *prompter =
-        is_vocabulary || mr_arch_read(gguf, &arch, err) ? mr_prompter_create(gguf, err) : NULL;
+bool mr_cli_check_tokenizer(const mr_gguf *gguf, const char *path, mr_error *err) {
+    mr_prompter *prompter = mr_prompter_create(gguf, err);
     if (!prompter) return mr_fail_in(err, "%s", path);
     mr_prompter_destroy(prompter);
     return true;

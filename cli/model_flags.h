@@ -9,8 +9,8 @@ char *mr_model_flags_pull(const mr_model_flags *flags, mr_error *err);
  * plays no part. */
 char *mr_model_flags_source(const mr_model_flags *flags, mr_error *err);
 
-/* Fails, as loading would, on an architecture or a tokenizer that is not supported. Reads no weights. */
-bool mr_cli_check_model(const mr_gguf *gguf, const char *path, mr_error *err);
+/* Fails, as loading would, on a tokenizer that is not supported. */
+bool mr_cli_check_tokenizer(const mr_gguf *gguf, const char *path, mr_error *err);
 
 /* Lets an argument, which may be NULL, stand for -m. */
 bool mr_model_flags_take_operand(mr_model_flags *flags, const char *operand, mr_error *err);

@@ -6,6 +6,13 @@
 #include "cli/model_flags.h"
 #include "engine/model/gguf.h"
 
+/* A file with no tensors is a vocabulary. */
+static bool check_model(const mr_gguf *gguf, const char *path, mr_error *err) {
+    mr_arch arch;
+    if (mr_gguf_tensor_count(gguf) > 0 && !mr_arch_read(gguf, &arch, err)) return mr_fail_in(err, "%s", path);
+    return mr_cli_check_tokenizer(gguf, path, err);
+}
+
 static int run(int argc, char **argv) {
     mr_model_flags flags = {0};
     mr_flag_group group = mr_model_flag_group(&flags);
@@ -17,7 +24,7 @@ static int run(int argc, char **argv) {
     char *path =
         mr_model_flags_take_operand(&flags, operand, &err) ? mr_model_flags_pull(&flags, &err) : NULL;
     mr_gguf *gguf = path ? mr_gguf_open(path, &err) : NULL;
-    bool ok = gguf && mr_cli_check_model(gguf, path, &err) &&
+    bool ok = gguf && check_model(gguf, path, &err) &&
               ((puts(path) >= 0 && fflush(stdout) == 0) || mr_file_fail(&err, "write", "standard output"));
     mr_gguf_close(gguf);
     free(path);

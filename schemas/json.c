@@ -34,8 +34,8 @@ json_t *mr_json_utf8(mr_str text) {
     return value;
 }
 
-/* The double nearest to `value` rounded to `digits`. Going through text would take a sixth of the time of a
- * short text's embedding, and is not needed where a double holds the power of ten exactly. */
+/* The double nearest to `value` rounded to `digits`. Going through text is slow for an embedding's hundreds
+ * of values, and is not needed where a double holds the power of ten exactly. */
 static double round_to_digits(float value, int digits) {
     double magnitude = fabsf(value), least = 1, scale = 1;
     for (int i = 1; i < digits; i++) least *= 10;
