@@ -18,14 +18,9 @@ enum {
 };
 
 static json_t *bytes_to_json(const mr_codec *codec, mr_str bytes, size_t kept) {
-    if (!bytes.data || mr_codec_format(codec) == MR_FORMAT_AVRO)
-        return mr_json_bytes((mr_str){bytes.data, kept});
-    mr_buf text = {0};
-    EVP_EncodeBlock((unsigned char *)mr_buf_extend(&text, MR_CEIL_DIV(kept, 3) * 4),
-                    (const unsigned char *)bytes.data, (int)kept);
-    json_t *value = mr_json_bytes(mr_buf_str(&text));
-    mr_buf_free(&text);
-    return value;
+    mr_str start = {bytes.data, kept};
+    return !bytes.data || mr_codec_format(codec) == MR_FORMAT_AVRO ? mr_json_bytes(start)
+                                                                   : mr_json_base64(start);
 }
 
 /* Replaces what follows `start` in `out`, and returns the record's size. */

@@ -18,9 +18,7 @@ typedef enum {
     MR_OPENAI_N_ROUTES
 } mr_openai_route;
 
-/* "/v1/chat/completions" and so on. */
-const char *mr_openai_path(mr_openai_route route);
-/* Also takes a path without "/v1", as Azure writes it. Fails with MR_BAD_JOB. */
+/* For "/v1/chat/completions" and so on, also without "/v1", as Azure writes them. Fails with MR_BAD_JOB. */
 bool mr_openai_find_route(mr_str path, mr_openai_route *route, mr_error *err);
 
 /* All that a response needs to know of its request. */

@@ -41,10 +41,6 @@ static const struct {
     {"user", NULL},
 };
 
-const char *mr_openai_path(mr_openai_route route) {
-    return routes[route].path;
-}
-
 bool mr_openai_find_route(mr_str path, mr_openai_route *route, mr_error *err) {
     for (*route = 0; *route < MR_OPENAI_N_ROUTES; ++*route) {
         const char *known = routes[*route].path;
