@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -54,6 +55,20 @@ def test_all_that_the_manual_lists_is_installed(prefix):
 
 def test_the_installed_manual_has_all_that_it_links_to(prefix):
     assert dead_links(prefix / "share/doc/millrace") == []
+
+
+def test_secrets_beside_the_compose_file_are_not_installed(millrace, prefix, tmp_path):
+    """The build's own rules, on a copy of deploy/."""
+    copy = shutil.copytree(ROOT / "deploy", tmp_path / "deploy")
+    for name in (".env", "notes.txt"):
+        (copy / name).write_text("HF_TOKEN=secret\n")
+    rules = tmp_path / "rules.cmake"
+    rules.write_text(
+        millrace.with_name("cmake_install.cmake").read_text().replace(f'{ROOT}/deploy"', f'{copy}"')
+    )
+    output("cmake", f"-DCMAKE_INSTALL_PREFIX={tmp_path}/prefix", "-P", rules)
+    installed = tmp_path / "prefix/share/doc/millrace/deploy"
+    assert (installed / "notes.txt").exists() and not (installed / ".env").exists()
 
 
 def test_the_installed_program_answers_a_job(prefix, tiny_model):
