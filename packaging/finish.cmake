@@ -7,6 +7,8 @@ set(libraries python3 "${CMAKE_CURRENT_LIST_DIR}/libraries.py" "${prefix}" "--sy
 
 execute_process(COMMAND gzip -9 --no-name "${prefix}/share/man/man1/millrace.1" COMMAND_ERROR_IS_FATAL ANY)
 if(CPACK_GENERATOR STREQUAL DEB)
+  # Debian's zsh reads site-functions only under /usr/local.
+  file(RENAME "${prefix}/share/zsh/site-functions" "${prefix}/share/zsh/vendor-completions")
   execute_process(COMMAND ${libraries} depends OUTPUT_VARIABLE depends OUTPUT_STRIP_TRAILING_WHITESPACE
                   COMMAND_ERROR_IS_FATAL ANY)
   set(CPACK_DEBIAN_PACKAGE_DEPENDS "ca-certificates, ${depends}")

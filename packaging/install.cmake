@@ -36,7 +36,7 @@ file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/printed")
 add_custom_target(printed_files ALL)
 mr_install_printed(man/man1/millrace.1 manual)
 mr_install_printed(bash-completion/completions/millrace completion bash)
-mr_install_printed(zsh/vendor-completions/_millrace completion zsh)
+mr_install_printed(zsh/site-functions/_millrace completion zsh)
 mr_install_printed(fish/vendor_completions.d/millrace.fish completion fish)
 
 # ---- Files that are installed as they are ----
