@@ -3,6 +3,7 @@
 import functools
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from support.fleet import Fleet, run, wait_for
 from support.watching import call
 
 SPOT_NOTICE_SECONDS = 120
+FIRST_NODE = Path("/sys/devices/system/node/node0")
 WORKER_UNIT = "systemd/millrace@.service"
 FILES = [DEPLOY / "compose.yaml", *DEPLOY.glob("aws/*"), *DEPLOY.glob("systemd/*"), *DEPLOY.glob("kub*/*/*")]
 COMPOSE = documents("compose.yaml")[0]["services"]
@@ -83,8 +85,10 @@ def test_a_pods_probes_pass_and_it_commits_the_offsets_that_let_a_fleet_sleep(
             worker.stop()
 
 
-def generate(folder, nodes):
-    run(DEPLOY / "systemd/millrace-generator", folder, env=deployed.make_nodes(folder / "nodes", nodes))
+def generate(folder, nodes=None):
+    """For made-up nodes, or else this machine's."""
+    environment = None if nodes is None else deployed.make_nodes(folder / "nodes", nodes)
+    run(DEPLOY / "systemd/millrace-generator", folder, env=environment)
     wanted = sorted(unit_values(file, "Wants")[0] for file in folder.glob("millrace.target.d/*.conf"))
     return {name: "".join(f.read_text() for f in folder.glob(f"{name}.d/*")).split() for name in wanted}
 
@@ -102,6 +106,14 @@ def test_each_numa_node_with_cpus_gets_a_worker_and_a_port(tmp_path):
         ],
         "millrace@10.service": ["[Service]", "Environment=MILLRACE_METRICS_PORT=9474", "CPUAffinity=4-7"],
     }
+
+
+@pytest.mark.skipif(not FIRST_NODE.exists(), reason="this kernel shows no NUMA node")
+def test_the_kernels_own_files_are_read(tmp_path):
+    """They are not plain files: a short read of one can give nothing."""
+    settings = dict(line.split("=", 1) for line in generate(tmp_path)["millrace@0.service"][1:])
+    assert settings["CPUAffinity"] == (FIRST_NODE / "cpulist").read_text().strip()
+    assert re.fullmatch(r"[1-9]\d+K", settings["MemoryMax"])
 
 
 def test_a_kernel_without_numa_gets_one_worker(tmp_path):
