@@ -79,11 +79,21 @@ def test_the_installed_program_answers_a_job(prefix, tiny_model):
     assert (result["id"], result["error"]) == ("a", None)
 
 
-def test_a_c_program_builds_with_pkg_config(prefix, tmp_path):
+def pkg_config(prefix, *questions):
     environment = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
-    flags = output("pkg-config", "--cflags", "--libs", "millrace", env=environment).split()
-    output("gcc", "-x", "c", "-", *flags, f"-Wl,-rpath,{prefix}/lib", "-o", tmp_path / "hello", input=PROGRAM)
-    assert output(tmp_path / "hello") == output("pkg-config", "--modversion", "millrace", env=environment)
+    return output("pkg-config", *questions, "millrace", env=environment)
+
+
+def build_program(prefix, path):
+    """Returns where the linker found each library that libmillrace needs."""
+    flags = [*pkg_config(prefix, "--cflags", "--libs").split(), f"-Wl,--verbose,-rpath,{prefix}/lib"]
+    log = output("gcc", "-x", "c", "-", *flags, "-o", path, input=PROGRAM, env=os.environ | {"LC_ALL": "C"})
+    return dict(re.findall(r"^found (\S+) at (.+)", log, re.M))
+
+
+def test_a_c_program_builds_with_pkg_config(prefix, tmp_path):
+    build_program(prefix, tmp_path / "hello")
+    assert output(tmp_path / "hello") == pkg_config(prefix, "--modversion")
 
 
 def test_the_deb_depends_on_the_package_of_each_library(prefix, distribution):
@@ -103,7 +113,11 @@ def test_the_tarball_carries_each_library_with_its_licence(prefix, distribution,
         assert from_system <= {"libc.so.6", "libm.so.6", "libresolv.so.2", "libgcc_s.so.1", "libstdc++.so.6"}
     licences = tmp_path / "share/doc/millrace/licenses"
     rows = [line.split("\t") for line in (licences / "sources.tsv").read_text().splitlines()[1:]]
-    assert {name for name, _, _ in rows} == {path.name for path in (tmp_path / "lib/millrace").iterdir()}
+    carried = {path.name for path in (tmp_path / "lib/millrace").iterdir()}
+    assert {name for name, _, _ in rows} == carried
+    linked = build_program(tmp_path, tmp_path / "hello")
+    assert "libnghttp2.so.14" in linked  # which only libcurl needs
+    assert [path for name, path in linked.items() if name in carried and str(tmp_path) not in path] == []
     assert all((licences / package).stat().st_size for _, package, _ in rows)
     assert "GNU LESSER GENERAL PUBLIC LICENSE" in (licences / "LGPL-3").read_text()
 
