@@ -260,6 +260,7 @@ static rd_kafka_error_t *run_transaction(mr_producer *producer, const mr_transac
         error = send_record(producer, &transaction->records[i]);
     }
     if (!error && transaction->offsets) {
+        /* Whatever its timeout, this waits for as long as the group's coordinator cannot be reached. */
         error = rd_kafka_send_offsets_to_transaction(producer->client, transaction->offsets,
                                                      transaction->membership, time_left_ms(deadline_ms));
     }

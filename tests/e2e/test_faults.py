@@ -1,6 +1,7 @@
 """Batches on a broker of their own, which has a proxy in front of one listener and ACLs on another."""
 
 import collections
+import contextlib
 import json
 import subprocess
 
@@ -17,8 +18,8 @@ from confluent_kafka.admin import (
 import chaos
 from support import broker
 from support.doctor import examine
-from support.fleet import PATIENCE_SECONDS, Fleet, as_lines, make_jobs, run, wait_for
-from support.proxy import END_TXN, LISTENER, PRODUCE, Proxy
+from support.fleet import PATIENCE_SECONDS, TRANSACTION_SECONDS, Fleet, as_lines, make_jobs, run, wait_for
+from support.proxy import ADD_OFFSETS_TO_TXN, END_TXN, FIND_COORDINATOR, LISTENER, PRODUCE, Proxy
 from support.watching import Ports
 
 LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_guest="guest";'
@@ -108,6 +109,26 @@ def test_a_killed_submit_and_a_killed_redrive_each_send_every_row_once(fleet, ki
     assert attempts(fleet) == {(row, attempt): 1 for row in range(100) for attempt in (0, 1)}
     status = json.loads(fleet.run("status", name, "--json").stdout)
     assert (status["failed"], status["pending"], status["redriven"]) == (0, 100, 100)
+
+
+def test_a_commit_that_librdkafka_holds_past_its_timeout_shows_and_loses_nothing(fleet, own, proxy):
+    """The broker dies as the producer asks it for the group's coordinator."""
+    ports = Ports()
+    name = fleet.run("submit", "-", stdin=as_lines(make_jobs(20, (4,)))).stdout.strip()
+    with contextlib.ExitStack() as traps:
+
+        def arm(_):
+            traps.enter_context(proxy.trap(FIND_COORDINATOR, lambda _: own.stop()))
+
+        traps.enter_context(proxy.trap(ADD_OFFSETS_TO_TXN, arm))
+        fleet.start(*ports.flags, "--brokers", own.addresses[LISTENER], "-X", "reconnect.backoff.max.ms=500")
+        wait_for(lambda: ports.metrics().get("commit_pending_seconds", 0) > TRANSACTION_SECONDS + 2)
+    assert ports.probes()["/live"] == 200
+    own.start()
+    results = map(json.loads, fleet.run("results", name, "--wait").stdout.splitlines())
+    assert [result["error"] for result in results] == [None] * 20
+    fleet.wait_for_markers("results")
+    assert len(fleet.read("results")) == 20
 
 
 def test_a_worker_that_cannot_reach_kafka_stays_live_and_shows_its_commit_as_pending(fleet, own, proxy):

@@ -12,7 +12,20 @@ from confluent_kafka import ConsumerGroupState, Producer
 from confluent_kafka.admin import ConfigResource
 
 from support import broker
-from support.fleet import JOB, LETTER, METRIC, RESULT, Fleet, answers, as_lines, make_jobs, run, wait_for
+from support.fleet import (
+    JOB,
+    LETTER,
+    METRIC,
+    RESULT,
+    TRANSACTION_SECONDS,
+    Fleet,
+    answers,
+    as_lines,
+    make_jobs,
+    run,
+    wait_for,
+)
+from support.watching import Ports
 
 JOBS = make_jobs(500, (1, 4, 40))
 SLOWLY = ["--parallel", "4", "--kernels", "scalar"]  # so that a test can act in mid-batch on any machine
@@ -286,15 +299,17 @@ def test_a_broker_that_crashes_or_forgets_an_idle_worker_fails_no_job(
         time.sleep(2.5)
         fleet.send({"value": JOB.encode(job), "partition": i % 4} for i, job in enumerate(JOBS))
         workers[0].wait_to_log("commits are going through again")
+        assert "no job is lost, and the worker will try again" in workers[0].log()
 
-        workers.append(fleet.start(*SLOWLY, "-X", "reconnect.backoff.max.ms=500"))
+        ports = Ports()
+        workers.append(fleet.start(*SLOWLY, *ports.flags, "-X", "reconnect.backoff.max.ms=500"))
         workers[1].wait_to_log("was given")
         wait_for_progress(fleet)
         own.stop()
         workers[0].process.terminate()
         assert workers[0].process.wait(10) == 1
         assert "stopped without its last commit" in workers[0].log()
-        workers[1].wait_to_log("no job is lost, and the worker will try again")
+        wait_for(lambda: ports.metrics()["commit_pending_seconds"] > TRANSACTION_SECONDS + 1)
         own.start()
         wait_for_progress(fleet)
         workers[1].stop()

@@ -18,7 +18,12 @@ SCHEMAS = Path(__file__).resolve().parents[3] / "schemas"
 PATIENCE_SECONDS = 120
 
 # So that the group notices a dead worker in seconds.
-QUICK = ["session.timeout.ms=3000", "heartbeat.interval.ms=300", "transaction.timeout.ms=5000"]
+TRANSACTION_SECONDS = 5
+QUICK = [
+    "session.timeout.ms=3000",
+    "heartbeat.interval.ms=300",
+    f"transaction.timeout.ms={TRANSACTION_SECONDS}000",
+]
 
 
 class Avro:

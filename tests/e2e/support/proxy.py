@@ -6,7 +6,7 @@ import struct
 import threading
 
 # Kinds of request, by Kafka's API keys.
-PRODUCE, END_TXN, TXN_OFFSET_COMMIT = 0, 26, 28
+PRODUCE, FIND_COORDINATOR, ADD_OFFSETS_TO_TXN, END_TXN, TXN_OFFSET_COMMIT = 0, 10, 25, 26, 28
 
 LISTENER = "PROXIED"
 
