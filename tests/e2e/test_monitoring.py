@@ -86,7 +86,8 @@ def test_prometheus_has_data_for_every_query_of_the_dashboard_and_the_alerts(fle
     assert metrics["cached_tokens_total"] == sum(result["cached_tokens"] for result in results) > 0
     seconds = sum(result["timings"]["total_ms"] for result in results) / 1000
     assert metrics['job_duration_seconds_sum{origin="queue"}'] == pytest.approx(seconds, abs=1e-4)
-    assert (metrics["lag_jobs"], metrics["partitions"], metrics["running_jobs"]) == (0, 2, 0)
+    settled = {"lag_jobs": 0, "partitions": 2, "running_jobs": 0}  # gauges, which are refreshed on a timer
+    wait_for(lambda: settled.items() <= ports.metrics().items())
 
 
 def metric_column():
