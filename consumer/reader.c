@@ -56,14 +56,21 @@ static void on_queue_event(rd_kafka_t *client, void *context) {
     reader->options.wake(reader->options.wake_context);
 }
 
-/* 0 if no broker says. Asking also finds the partitions' leaders: one that starts before its leader is known
- * waits half a second. */
-static int count_partitions(const mr_reader *reader) {
+/* 0 if no broker says. */
+static int ask_for_count(const mr_reader *reader) {
     const struct rd_kafka_metadata *metadata = NULL;
     if (!reader->topic || rd_kafka_metadata(reader->client, 0, reader->topic, &metadata, METADATA_TIMEOUT_MS))
         return 0;
     int count = metadata->topic_cnt == 1 ? metadata->topics[0].partition_cnt : 0;
     rd_kafka_metadata_destroy(metadata);
+    return count;
+}
+
+/* A partition that starts before its leader's thread has taken it waits half a second. The first answer names
+ * the leaders, and a second request queues behind the handing over. */
+static int count_partitions(const mr_reader *reader) {
+    int count = ask_for_count(reader);
+    if (count > reader->n_started) ask_for_count(reader);
     return count;
 }
 
