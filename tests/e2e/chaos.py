@@ -287,7 +287,7 @@ class Chaos:
     def finish(self):
         self.await_brokers()
         self.submitter.expect_exit(0)
-        wait_for(lambda: self.observer.wait_for_markers("jobs") or True)
+        self.observer.wait_for_markers("jobs")
         wait_for(lambda: self.check_processes() or self.observer.lag() == 0)
         for worker in self.workers.copy():
             self.stop_worker(worker)

@@ -291,6 +291,7 @@ def test_a_broker_that_crashes_or_forgets_an_idle_worker_fails_no_job(
         broker.running(settings=forgetful) as own,
         Fleet(millrace, tiny_model, own.address, tmp_path) as fleet,
     ):
+        fleet.create("other", 100)  # so that, once back, it listens for a while before it leads
         fleet.create("jobs", 4)
         workers = [fleet.start(*SLOWLY, "--drain-timeout", "1")]
         workers[0].wait_to_log("was given")
@@ -310,7 +311,7 @@ def test_a_broker_that_crashes_or_forgets_an_idle_worker_fails_no_job(
         assert workers[0].process.wait(10) == 1
         assert "stopped without its last commit" in workers[0].log()
         wait_for(lambda: ports.metrics()["commit_pending_seconds"] > TRANSACTION_SECONDS + 1)
-        own.start()
+        own.launch()
         wait_for_progress(fleet)
         workers[1].stop()
         fleet.start()

@@ -10,7 +10,7 @@ import uuid
 from pathlib import Path
 
 import fastavro
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 from fastavro.schema import fingerprint, load_schema, to_parsing_canonical_form
 
@@ -24,6 +24,9 @@ QUICK = [
     "heartbeat.interval.ms=300",
     f"transaction.timeout.ms={TRANSACTION_SECONDS}000",
 ]
+
+# So that the observer is back as soon as a restarted broker listens.
+EAGER = {"reconnect.backoff.ms": 10, "reconnect.backoff.max.ms": 20}
 
 
 class Avro:
@@ -87,6 +90,18 @@ def wait_for(condition):
     return value
 
 
+def ask(question, *arguments):
+    """A broker listens before it leads its partitions and groups, and the client leaves retrying to us."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            return question(*arguments)
+        except KafkaException:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
+
+
 class Worker:
     def __init__(self, command, log):
         self._log = log
@@ -115,7 +130,7 @@ class Fleet:
     def __init__(self, millrace, model, brokers, folder):
         self.prefix = f"test-{uuid.uuid4().hex[:8]}"
         self.flags = ["--brokers", brokers, "--topic-prefix", self.prefix]
-        self.settings = {"bootstrap.servers": brokers, "log_level": 0}
+        self.settings = {"bootstrap.servers": brokers, "log_level": 0} | EAGER
         self.admin = AdminClient(self.settings)
         self._millrace, self._model, self._folder = millrace, model, folder
         self._workers = []
@@ -138,7 +153,7 @@ class Fleet:
         return f"{self.prefix}.{kind}"
 
     def partitions(self, kind):
-        topic = self.admin.list_topics(timeout=PATIENCE_SECONDS).topics.get(self.topic(kind))
+        topic = ask(self.admin.list_topics, None, PATIENCE_SECONDS).topics.get(self.topic(kind))
         return [TopicPartition(self.topic(kind), i) for i in sorted(topic.partitions if topic else [])]
 
     def create(self, kind, partitions, config=None):
@@ -197,7 +212,7 @@ class Fleet:
         return {message.key().decode(): message.value() for message in self.read(kind)}
 
     def commits(self):
-        return self._observer.committed(self.partitions("jobs"), PATIENCE_SECONDS)
+        return ask(self._observer.committed, self.partitions("jobs"), PATIENCE_SECONDS)
 
     def commit(self, offset, metadata):
         self._observer.commit(
@@ -205,15 +220,15 @@ class Fleet:
         )
 
     def lag(self):
-        ends = [self._observer.get_watermark_offsets(each)[1] for each in self.partitions("jobs")]
+        ends = [ask(self._observer.get_watermark_offsets, each)[1] for each in self.partitions("jobs")]
         return sum(end - max(commit.offset, 0) for end, commit in zip(ends, self.commits(), strict=True))
 
     def wait_for_markers(self, *kinds):
         """A commit returns a moment before readers can see it."""
         uncommitted = Consumer(self.settings | {"group.id": "ends", "isolation.level": "read_uncommitted"})
         partitions = [each for kind in kinds for each in self.partitions(kind)]
-        stable = self._observer.get_watermark_offsets
-        wait_for(lambda: all(uncommitted.get_watermark_offsets(each) == stable(each) for each in partitions))
+        written, stable = uncommitted.get_watermark_offsets, self._observer.get_watermark_offsets
+        wait_for(lambda: all(ask(written, each) == ask(stable, each) for each in partitions))
         uncommitted.close()
 
     def wait_until_done(self):
