@@ -67,7 +67,8 @@ static int ask_for_count(const mr_reader *reader) {
 }
 
 /* A partition that starts before its leader's thread has taken it waits half a second. The first answer names
- * the leaders, and a second request queues behind the handing over. */
+ * the leaders. A second request queues behind the handing over if it goes to the leader, and otherwise
+ * gives that a round trip's time. */
 static int count_partitions(const mr_reader *reader) {
     int count = ask_for_count(reader);
     if (count > reader->n_started) ask_for_count(reader);

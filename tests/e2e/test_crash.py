@@ -11,6 +11,7 @@ from support.watching import Ports
 
 JOBS = make_jobs(24, (1, 4, 20))
 SHORT_SESSION = ["-X", "session.timeout.ms=1000", "-X", "heartbeat.interval.ms=100"]
+TRIAL_TOKENS = 2  # at most, of the job that a worker gives itself after a crash
 
 
 @pytest.fixture
@@ -72,7 +73,7 @@ def test_a_request_that_crashes_a_worker_condemns_no_job_and_the_ports_come_back
     send(fleet, make_jobs(1, (1200,)))
     worker = fleet.start(*SHORT_SESSION, *ports.flags)
     for crashes in (1, 2):  # the second request waits for the suspect, which runs alone
-        wait_for(lambda: ports.metrics().get("steps_total"))
+        wait_for(lambda: ports.metrics().get("generated_tokens_total", 0) > TRIAL_TOKENS)
         assert ports.complete("overflow the stack")[0] is None
         wait_for(lambda crashes=crashes: ports.metrics().get("crashes_total") == crashes)
     wait_for(ports.is_ready)

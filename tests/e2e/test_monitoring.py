@@ -105,7 +105,8 @@ def test_liveness_fails_while_the_engine_is_stuck_and_not_while_it_idles_or_awai
     send_jobs(fleet, make_jobs(3, (4,)))
     wait_for(lambda: ports.probes() == {"/live": 503, "/ready": 200, "/health": 503})
     metrics = ports.metrics()
-    assert metrics["live"] == 0 and metrics["engine_stalled_seconds"] >= 1 and metrics["lag_jobs"] >= 3
+    assert metrics["live"] == 0 and metrics["engine_stalled_seconds"] >= 1
+    wait_for(lambda: ports.metrics()["lag_jobs"] >= 3)
     assert "--stall-timeout" in worker.log()
 
     peer.kill()

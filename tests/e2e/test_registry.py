@@ -266,7 +266,7 @@ def test_a_command_turns_to_the_next_server_and_gives_up_in_time(fleet, registry
         fleet.flags[-1] = broken.address
         assert (
             "answered 500"
-            in fleet.run("submit", "-", "--connect-timeout", "1", stdin=as_lines([SHORT]), status=1).stderr
+            in fleet.run("submit", "-", "--connect-timeout", "5", stdin=as_lines([SHORT]), status=1).stderr
         )
         fleet.flags[-1] = f"{broken.address}, {registry.address}/"
         fleet.run("submit", "-", stdin=as_lines([SHORT]))

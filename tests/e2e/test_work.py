@@ -63,6 +63,11 @@ def has_open_jobs(fleet):
     return any("," in json.loads(copy)["metadata"] for copy in copies.values())
 
 
+def announced_partitions(fleet):
+    records = fleet.latest("batches")
+    return [json.loads(records[key])["partitions"] for key in records if key.startswith("worker/")]
+
+
 def check_exactly_once(fleet, undisturbed):
     fleet.wait_until_done()
     results = map(RESULT.decode, fleet.read("results"))
@@ -296,7 +301,7 @@ def test_a_broker_that_crashes_or_forgets_an_idle_worker_fails_no_job(
         workers = [fleet.start(*SLOWLY, "--drain-timeout", "1")]
         workers[0].wait_to_log("was given")
         fleet.wait_until_done()
-        wait_for(lambda: any(key.startswith("worker/") for key in fleet.latest("batches")))
+        wait_for(lambda: announced_partitions(fleet) == [4])  # its last transaction before it idles
         time.sleep(2.5)
         fleet.send({"value": JOB.encode(job), "partition": i % 4} for i, job in enumerate(JOBS))
         workers[0].wait_to_log("commits are going through again")
@@ -312,7 +317,10 @@ def test_a_broker_that_crashes_or_forgets_an_idle_worker_fails_no_job(
         assert "stopped without its last commit" in workers[0].log()
         wait_for(lambda: ports.metrics()["commit_pending_seconds"] > TRANSACTION_SECONDS + 1)
         own.launch()
-        wait_for_progress(fleet)
+        try:
+            wait_for_progress(fleet)
+        finally:
+            own.wait()  # which shows its log, if it did not start
         workers[1].stop()
         fleet.start()
         check_exactly_once(fleet, undisturbed)
