@@ -9,6 +9,7 @@
 
 #define READ_COMMITS_TIMEOUT_MS 2000
 #define CLOSE_TIMEOUT_MS 5000
+#define CLOSE_POLL_MS 10
 #define IDLE_NOTICE_MS 5000 /* longer than the two rounds of a cooperative rebalance take */
 #define NEVER INT64_MAX
 
@@ -178,15 +179,18 @@ static bool announce_lanes(mr_consumer *consumer, const mr_group_listener *liste
     return ok;
 }
 
+static void serve_group(mr_consumer *consumer, int timeout_ms) {
+    for (rd_kafka_message_t *message; (message = rd_kafka_consumer_poll(consumer->client, timeout_ms));) {
+        mr_lanes_report(&consumer->lanes, message); /* records never come this way */
+        rd_kafka_message_destroy(message);
+    }
+}
+
 static bool poll_group(void *self, const mr_group_listener *listener, mr_error *err) {
     mr_consumer *consumer = self;
     if (!consumer->has_started) start_reading(consumer);
     consumer->listener = listener;
-    rd_kafka_message_t *message = NULL;
-    while ((message = rd_kafka_consumer_poll(consumer->client, 0))) {
-        mr_lanes_report(&consumer->lanes, message); /* records never come this way */
-        rd_kafka_message_destroy(message);
-    }
+    serve_group(consumer, 0);
     consumer->listener = NULL;
     if (consumer->observer) rd_kafka_poll(consumer->observer, 0); /* or its events would pile up */
     explain_idleness(consumer);
@@ -259,15 +263,22 @@ mr_consumer *mr_consumer_create(rd_kafka_conf_t *conf, const mr_consumer_options
     return consumer;
 }
 
+/* Closed before its first assignment, a client does not tell the group, which waits a session for it. */
+static void finish_joining(mr_consumer *consumer, int64_t deadline_ms) {
+    while (!consumer->has_joined && consumer->lanes.failure.status == MR_OK && mr_clock_ms() < deadline_ms)
+        serve_group(consumer, CLOSE_POLL_MS);
+}
+
 /* rd_kafka_consumer_close can wait for ever: with brokers down, and before 2.4.0 after a lost partition. */
 static bool leave_group(mr_consumer *consumer) {
+    int64_t deadline_ms = mr_clock_ms() + CLOSE_TIMEOUT_MS;
+    finish_joining(consumer, deadline_ms);
     rd_kafka_queue_t *queue = rd_kafka_queue_new(consumer->client);
     rd_kafka_error_t *error = rd_kafka_consumer_close_queue(consumer->client, queue);
     bool is_broken = error != NULL;
     rd_kafka_error_destroy(error);
-    int64_t deadline_ms = mr_clock_ms() + CLOSE_TIMEOUT_MS;
     while (!is_broken && !rd_kafka_consumer_closed(consumer->client) && mr_clock_ms() < deadline_ms) {
-        rd_kafka_queue_poll_callback(queue, 10);
+        rd_kafka_queue_poll_callback(queue, CLOSE_POLL_MS);
     }
     rd_kafka_queue_destroy(queue);
     return is_broken || rd_kafka_consumer_closed(consumer->client);
@@ -277,12 +288,15 @@ void mr_consumer_destroy(mr_consumer *consumer) {
     if (!consumer) return;
     rd_kafka_queue_cb_event_enable(consumer->group_queue, NULL, NULL);
     rd_kafka_queue_destroy(consumer->group_queue);
-    /* Before 2.3.0, closing a cooperative consumer that was never given an assignment crashes. */
-    bool has_left = !consumer->has_joined || leave_group(consumer);
+    bool has_subscribed = consumer->has_started && !consumer->options.alone;
+    bool has_left = !has_subscribed || (leave_group(consumer) && consumer->has_joined);
+    bool was_refused = !consumer->has_joined && consumer->lanes.failure.status != MR_OK;
     mr_lanes_free(&consumer->lanes);
+    /* Otherwise the client stays until the process ends. Destroying it would wait too, and before 2.3.0 it
+     * aborts between joining and the first assignment. */
     if (has_left) {
         close_client(consumer->client);
-    } else { /* destroying the client would wait too, so it stays until the process ends */
+    } else if (!was_refused) {
         mr_log(MR_LOG_WARNING, "could not leave the group: its partitions move once the session times out");
     }
     close_client(consumer->observer);

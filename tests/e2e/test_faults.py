@@ -4,6 +4,7 @@ import collections
 import contextlib
 import json
 import subprocess
+import time
 
 import pytest
 from confluent_kafka.admin import (
@@ -19,7 +20,16 @@ import chaos
 from support import broker
 from support.doctor import examine
 from support.fleet import PATIENCE_SECONDS, TRANSACTION_SECONDS, Fleet, as_lines, make_jobs, run, wait_for
-from support.proxy import ADD_OFFSETS_TO_TXN, END_TXN, FIND_COORDINATOR, LISTENER, PRODUCE, Proxy
+from support.proxy import (
+    ADD_OFFSETS_TO_TXN,
+    END_TXN,
+    FIND_COORDINATOR,
+    JOIN_GROUP,
+    LISTENER,
+    PRODUCE,
+    SYNC_GROUP,
+    Proxy,
+)
 from support.watching import Ports
 
 LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_guest="guest";'
@@ -129,6 +139,31 @@ def test_a_commit_that_librdkafka_holds_past_its_timeout_shows_and_loses_nothing
     assert [result["error"] for result in results] == [None] * 20
     fleet.wait_for_markers("results")
     assert len(fleet.read("results")) == 20
+
+
+@pytest.mark.parametrize("stage", [JOIN_GROUP, SYNC_GROUP], ids=["join", "sync"])
+def test_a_worker_that_is_stopped_as_it_joins_exits_cleanly_and_leaves_the_group(fleet, own, proxy, stage):
+    def stop(_):
+        worker.process.terminate()
+        time.sleep(1)  # in which it gets as far as it can without the reply
+
+    with proxy.trap(stage, stop) as sprung:
+        worker = fleet.start("--brokers", own.addresses[LISTENER], "-X", "session.timeout.ms=300000")
+        assert sprung.wait(PATIENCE_SECONDS)
+    assert worker.process.wait(PATIENCE_SECONDS) == 0, worker.log()
+    assert fleet.admin.describe_consumer_groups([fleet.prefix])[fleet.prefix].result().members == []
+
+
+def test_a_worker_that_is_stopped_and_never_hears_its_assignment_exits_cleanly(fleet, own, proxy):
+    def stop(_):
+        worker.process.terminate()
+        worker.process.wait(PATIENCE_SECONDS)
+
+    with proxy.trap(SYNC_GROUP, stop) as sprung:
+        worker = fleet.start("--brokers", own.addresses[LISTENER])
+        assert sprung.wait(PATIENCE_SECONDS)
+    assert worker.process.returncode == 0, worker.log()
+    assert "could not leave the group" in worker.log()
 
 
 def test_a_worker_that_cannot_reach_kafka_stays_live_and_shows_its_commit_as_pending(fleet, own, proxy):

@@ -6,7 +6,8 @@ import struct
 import threading
 
 # Kinds of request, by Kafka's API keys.
-PRODUCE, FIND_COORDINATOR, ADD_OFFSETS_TO_TXN, END_TXN, TXN_OFFSET_COMMIT = 0, 10, 25, 26, 28
+PRODUCE, FIND_COORDINATOR, JOIN_GROUP, SYNC_GROUP = 0, 10, 11, 14
+ADD_OFFSETS_TO_TXN, END_TXN, TXN_OFFSET_COMMIT = 25, 26, 28
 
 LISTENER = "PROXIED"
 
@@ -75,6 +76,8 @@ class Proxy:
                 self._trap = None
 
     def _spring(self, request, client):
+        if not self._trap:  # so that an action holds up only the connection that sprang it
+            return
         with self._lock:
             if self._trap and self._trap[0] == request and client in (self._trap[1] or [client]):
                 *_, action, sprung = self._trap
