@@ -263,16 +263,28 @@ mr_consumer *mr_consumer_create(rd_kafka_conf_t *conf, const mr_consumer_options
     return consumer;
 }
 
-/* Closed before its first assignment, a client does not tell the group, which waits a session for it. */
-static void finish_joining(mr_consumer *consumer, int64_t deadline_ms) {
-    while (!consumer->has_joined && consumer->lanes.failure.status == MR_OK && mr_clock_ms() < deadline_ms)
+static bool has_member_id(rd_kafka_t *client) {
+    char *id = rd_kafka_memberid(client);
+    bool has_one = id && *id;
+    rd_kafka_mem_free(client, id);
+    return has_one;
+}
+
+/* A client that is closed with no partition does not tell the group, which waits a session for it.
+ * Unsubscribing does tell it, once a rebalance that is under way has ended, and gives up the member's id. */
+static bool unsubscribe(mr_consumer *consumer, int64_t deadline_ms) {
+    if (rd_kafka_unsubscribe(consumer->client)) return true; /* after a fatal error, which is reported */
+    while (has_member_id(consumer->client)) {
+        if (mr_clock_ms() >= deadline_ms) return false;
         serve_group(consumer, CLOSE_POLL_MS);
+    }
+    return true;
 }
 
 /* rd_kafka_consumer_close can wait for ever: with brokers down, and before 2.4.0 after a lost partition. */
 static bool leave_group(mr_consumer *consumer) {
     int64_t deadline_ms = mr_clock_ms() + CLOSE_TIMEOUT_MS;
-    finish_joining(consumer, deadline_ms);
+    bool is_stuck = mr_lanes_count_open(&consumer->lanes) == 0 && !unsubscribe(consumer, deadline_ms);
     rd_kafka_queue_t *queue = rd_kafka_queue_new(consumer->client);
     rd_kafka_error_t *error = rd_kafka_consumer_close_queue(consumer->client, queue);
     bool is_broken = error != NULL;
@@ -281,7 +293,7 @@ static bool leave_group(mr_consumer *consumer) {
         rd_kafka_queue_poll_callback(queue, CLOSE_POLL_MS);
     }
     rd_kafka_queue_destroy(queue);
-    return is_broken || rd_kafka_consumer_closed(consumer->client);
+    return !is_stuck && (is_broken || rd_kafka_consumer_closed(consumer->client));
 }
 
 void mr_consumer_destroy(mr_consumer *consumer) {
@@ -289,16 +301,13 @@ void mr_consumer_destroy(mr_consumer *consumer) {
     rd_kafka_queue_cb_event_enable(consumer->group_queue, NULL, NULL);
     rd_kafka_queue_destroy(consumer->group_queue);
     bool has_subscribed = consumer->has_started && !consumer->options.alone;
-    bool has_left = !has_subscribed || (leave_group(consumer) && consumer->has_joined);
-    bool was_refused = !consumer->has_joined && consumer->lanes.failure.status != MR_OK;
+    bool has_left = !has_subscribed || leave_group(consumer);
     mr_lanes_free(&consumer->lanes);
-    /* Otherwise the client stays until the process ends. Destroying it would wait too, and before 2.3.0 it
-     * aborts between joining and the first assignment. */
-    if (has_left) {
-        close_client(consumer->client);
-    } else if (!was_refused) {
+    if (!has_left)
         mr_log(MR_LOG_WARNING, "could not leave the group: its partitions move once the session times out");
-    }
+    /* Destroying the client would wait if it has not left, and before 2.3.0 can abort if it subscribed and
+     * was never given an assignment. Then it stays until the process ends. */
+    if (has_left && (consumer->has_joined || !has_subscribed)) close_client(consumer->client);
     close_client(consumer->observer);
     free(consumer);
 }

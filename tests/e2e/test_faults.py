@@ -19,17 +19,17 @@ from confluent_kafka.admin import (
 import chaos
 from support import broker
 from support.doctor import examine
-from support.fleet import PATIENCE_SECONDS, TRANSACTION_SECONDS, Fleet, as_lines, make_jobs, run, wait_for
-from support.proxy import (
-    ADD_OFFSETS_TO_TXN,
-    END_TXN,
-    FIND_COORDINATOR,
-    JOIN_GROUP,
-    LISTENER,
-    PRODUCE,
-    SYNC_GROUP,
-    Proxy,
+from support.fleet import (
+    LONG_SESSION,
+    PATIENCE_SECONDS,
+    TRANSACTION_SECONDS,
+    Fleet,
+    as_lines,
+    make_jobs,
+    run,
+    wait_for,
 )
+from support.proxy import ADD_OFFSETS_TO_TXN, END_TXN, FIND_COORDINATOR, LISTENER, PRODUCE, SYNC_GROUP, Proxy
 from support.watching import Ports
 
 LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_guest="guest";'
@@ -141,17 +141,19 @@ def test_a_commit_that_librdkafka_holds_past_its_timeout_shows_and_loses_nothing
     assert len(fleet.read("results")) == 20
 
 
-@pytest.mark.parametrize("stage", [JOIN_GROUP, SYNC_GROUP], ids=["join", "sync"])
-def test_a_worker_that_is_stopped_as_it_joins_exits_cleanly_and_leaves_the_group(fleet, own, proxy, stage):
+@pytest.mark.parametrize("others", [0, 1])
+def test_a_worker_that_is_stopped_as_it_joins_exits_cleanly_and_leaves_the_group(fleet, own, proxy, others):
     def stop(_):
         worker.process.terminate()
         time.sleep(1)  # in which it gets as far as it can without the reply
 
-    with proxy.trap(stage, stop) as sprung:
-        worker = fleet.start("--brokers", own.addresses[LISTENER], "-X", "session.timeout.ms=300000")
+    for _ in range(others):
+        fleet.start(*LONG_SESSION).wait_to_log("was given")
+    with proxy.trap(SYNC_GROUP, stop) as sprung:
+        worker = fleet.start("--brokers", own.addresses[LISTENER], *LONG_SESSION)
         assert sprung.wait(PATIENCE_SECONDS)
     assert worker.process.wait(PATIENCE_SECONDS) == 0, worker.log()
-    assert fleet.admin.describe_consumer_groups([fleet.prefix])[fleet.prefix].result().members == []
+    assert len(fleet.group().members) == others
 
 
 def test_a_worker_that_is_stopped_and_never_hears_its_assignment_exits_cleanly(fleet, own, proxy):
@@ -160,7 +162,7 @@ def test_a_worker_that_is_stopped_and_never_hears_its_assignment_exits_cleanly(f
         worker.process.wait(PATIENCE_SECONDS)
 
     with proxy.trap(SYNC_GROUP, stop) as sprung:
-        worker = fleet.start("--brokers", own.addresses[LISTENER])
+        worker = fleet.start("--brokers", own.addresses[LISTENER], *LONG_SESSION)
         assert sprung.wait(PATIENCE_SECONDS)
     assert worker.process.returncode == 0, worker.log()
     assert "could not leave the group" in worker.log()

@@ -15,6 +15,7 @@ from support import broker
 from support.fleet import (
     JOB,
     LETTER,
+    LONG_SESSION,
     METRIC,
     RESULT,
     TRANSACTION_SECONDS,
@@ -161,16 +162,25 @@ def test_sigkill_in_mid_batch_leaves_one_result_a_job(fleet, undisturbed):
 def test_sigterm_finishes_the_running_jobs_and_leaves_the_group(fleet, undisturbed):
     send_jobs(fleet)
     hold_results = ["--commit-interval", "3600000", "--metrics-interval", "200"]
-    worker = fleet.start(*SLOWLY, *hold_results, "-X", "session.timeout.ms=300000")
+    worker = fleet.start(*SLOWLY, *hold_results, *LONG_SESSION)
     wait_for(lambda: re.search(r": [1-9]\d* jobs in", worker.log()))
     assert fleet.read("results") == []
     worker.stop()
     fleet.wait_for_markers("results")
     assert 0 < len(fleet.read("results")) < len(JOBS)
     assert any(key.startswith("position/") for key in fleet.latest("batches")) and not has_open_jobs(fleet)
-    assert fleet.admin.describe_consumer_groups([fleet.prefix])[fleet.prefix].result().members == []
+    assert fleet.group().members == []
     fleet.start()
     check_exactly_once(fleet, undisturbed)
+
+
+def test_a_worker_with_no_partition_leaves_the_group_too(fleet):
+    fleet.create("jobs", 1)
+    fleet.start(*LONG_SESSION).wait_to_log("was given")
+    spare = fleet.start(*LONG_SESSION)
+    wait_for(lambda: (group := fleet.group()).state == ConsumerGroupState.STABLE and len(group.members) == 2)
+    spare.stop()
+    assert len(fleet.group().members) == 1 and "could not leave" not in spare.log()
 
 
 def test_a_second_worker_takes_half_and_a_frozen_one_repeats_nothing(fleet, undisturbed):
@@ -222,7 +232,7 @@ def test_an_endless_job_stalls_nothing_and_runs_on_while_workers_join(fleet):
 
 def test_a_rebalance_that_waits_for_a_vanished_worker_holds_up_no_commit(fleet):
     def group():
-        described = fleet.admin.describe_consumer_groups([fleet.prefix])[fleet.prefix].result()
+        described = fleet.group()
         return described.state, len(described.members)
 
     fleet.create("jobs", 1)

@@ -24,6 +24,7 @@ QUICK = [
     "heartbeat.interval.ms=300",
     f"transaction.timeout.ms={TRANSACTION_SECONDS}000",
 ]
+LONG_SESSION = ["-X", "session.timeout.ms=300000"]  # so that only a worker's own word takes it off the group
 
 # So that the observer is back as soon as a restarted broker listens.
 EAGER = {"reconnect.backoff.ms": 10, "reconnect.backoff.max.ms": 20}
@@ -210,6 +211,9 @@ class Fleet:
         """What compaction would leave of a topic, with None for a tombstone."""
         self.wait_for_markers(kind)
         return {message.key().decode(): message.value() for message in self.read(kind)}
+
+    def group(self):
+        return self.admin.describe_consumer_groups([self.prefix])[self.prefix].result()
 
     def commits(self):
         return ask(self._observer.committed, self.partitions("jobs"), PATIENCE_SECONDS)
