@@ -179,7 +179,7 @@ def test_a_registry_in_trouble_fails_no_job_and_costs_no_place_in_the_group(flee
     fleet.wait_until_done()
 
     def members():
-        group = fleet.admin.describe_consumer_groups([fleet.prefix])[fleet.prefix].result()
+        group = fleet.group()
         return [member.member_id for member in group.members]
 
     before = members()
